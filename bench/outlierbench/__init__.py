@@ -1,0 +1,1 @@
+"""A Monte-Carlo benchmark suite for state estimation under outliers."""

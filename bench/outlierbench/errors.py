@@ -1,0 +1,17 @@
+"""The error that bad input raises, and the wording that all such errors share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The command line prints the message and exits with status 2."""
+
+
+def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
+    """The error for a name that is not among `valid`, with the nearest one that is."""
+    names = sorted(valid)
+    if not names:
+        return InputError(f"unknown {what} '{name}'; there are none to set")
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0)[0]
+    return InputError(f"unknown {what} '{name}'; did you mean '{nearest}'? Expected one of: {', '.join(names)}")

@@ -1,0 +1,1 @@
+"""The pack type, vector maths, compiling and caching: all that knows Numba's internals."""

@@ -1,0 +1,32 @@
+"""The decorators that turn Python into machine code."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.extending import register_jitable
+
+from outlierbench.lanes.cache import SourceKeyedCache, layer_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: it makes isnan false. No reference counting: kernels work in arrays that they are given.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def cached_dispatcher(function: Callable[..., Any], layer: str | None, **options: Any) -> Any:
+    """A Numba dispatcher for `function`, cached on disk under the sources of `layer` if there is one."""
+    dispatcher = njit(function, **(OPTIONS | options))
+    if layer:
+        dispatcher._cache = SourceKeyedCache(layer, f"{function.__module__}.{function.__qualname__}")
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """Compile a top-level function for calls from Python: cached, without the GIL, and unable to allocate."""
+    return cast(Function, cached_dispatcher(function, layer_of(function), nogil=True))
+
+
+def inlined(function: Function) -> Function:
+    """Let compiled code call `function`, at no cost. It stays a plain function for Python."""
+    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
