@@ -4,8 +4,9 @@ import functools
 import itertools
 import numbers
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -15,6 +16,8 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 MAX_JOBS = 1024
+_KEPT_PER_THREAD = 48
+_local = threading.local()
 
 
 def thread_count(jobs: int | None) -> int:
@@ -72,3 +75,12 @@ def share(work: Callable[[Task], object], tasks: Iterable[Task], threads: int) -
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+
+
+def per_thread(key: Hashable, make: Callable[[], Outcome]) -> Outcome:
+    """This thread's own `make()` for `key`. The most recently used are kept, so work arrays are built once."""
+    kept = vars(_local).setdefault("kept", {})
+    kept[key] = value = kept.pop(key) if key in kept else make()
+    if len(kept) > _KEPT_PER_THREAD:
+        del kept[next(iter(kept))]
+    return value

@@ -30,3 +30,8 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Let compiled code call `function`, at no cost. It stays a plain function for Python."""
     return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def inlined_view(function: Function) -> Function:
+    """`inlined`, for a function that returns a view of an array. Numba allows that only with reference counting."""
+    return cast(Function, register_jitable(forceinline=True, **(OPTIONS | {"_nrt": True}))(function))

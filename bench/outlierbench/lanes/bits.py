@@ -1,0 +1,101 @@
+"""Operations on the bits of a pack, and the way out to the C library for rare arguments."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from outlierbench.lanes.pack import LANES, VECTOR, pack, splat
+
+WORD = ir.IntType(64)
+_WORDS = ir.VectorType(WORD, LANES)
+_GOLDEN = 0x9E3779B97F4A7C15
+_BITS_OF_ONE = 0x3FF << 52
+_BITS_OF_TWO_TO_52 = 0x433 << 52
+
+
+def _like(bits: Any, value: int) -> Any:
+    return _WORDS([value] * LANES) if bits.type == _WORDS else WORD(value)
+
+
+def _on_bits(number: Any, transform: Callable[..., Any], *counters: Any) -> Any:
+    """An intrinsic's signature and code, for a `transform` of the 64-bit words of a pack or a float."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], _WORDS if number == pack else WORD)
+        steps = [splat(builder, value) if number == pack else value for value in args[1:]]
+        return builder.bitcast(transform(builder, bits, *steps), args[0].type)
+
+    return number(number, *[types.int64] * len(counters)), emit
+
+
+@intrinsic
+def to_exponent_field(typing: Any, x: Any) -> Any:
+    """The float whose exponent field is the lowest bits of `x`."""
+    return _on_bits(x, lambda builder, bits: builder.shl(bits, _like(bits, 52)))
+
+
+@intrinsic
+def from_exponent_field(typing: Any, x: Any) -> Any:
+    """2⁵² plus the exponent field of a positive `x`."""
+    return _on_bits(x, lambda b, bits: b.or_(b.lshr(bits, _like(bits, 52)), _like(bits, _BITS_OF_TWO_TO_52)))
+
+
+@intrinsic
+def skip(typing: Any, key: Any, count: Any) -> Any:
+    """A SplitMix64 state, held in the bits of a float, `count` draws later."""
+    return _on_bits(key, lambda b, bits, steps: b.add(bits, b.mul(steps, _like(bits, _GOLDEN))), count)
+
+
+@intrinsic
+def scramble(typing: Any, key: Any) -> Any:
+    """SplitMix64's output for a state."""
+
+    def transform(builder: Any, bits: Any) -> Any:
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits = builder.mul(builder.xor(bits, builder.lshr(bits, _like(bits, shift))), _like(bits, factor))
+        return builder.xor(bits, builder.lshr(bits, _like(bits, 31)))
+
+    return _on_bits(key, transform)
+
+
+@intrinsic
+def one_to_two(typing: Any, key: Any) -> Any:
+    """The number in [1, 2) whose fraction is the top 52 bits of `key`."""
+    return _on_bits(key, lambda b, bits: b.or_(b.lshr(bits, _like(bits, 12)), _like(bits, _BITS_OF_ONE)))
+
+
+@intrinsic
+def consecutive_states(typing: Any, state: Any, first: Any) -> Any:
+    """A pack whose lane i is the SplitMix64 `state`, an integer, `first + i` draws later."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        counts = builder.add(splat(builder, args[1]), _WORDS(list(range(LANES))))
+        return builder.bitcast(
+            builder.add(splat(builder, args[0]), builder.mul(counts, _like(counts, _GOLDEN))), VECTOR
+        )
+
+    return pack(types.int64, types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def c_library(typing: Any, name: Any, arguments: Any) -> Any:
+    """The C library's function `name` of a tuple of packs, lane by lane."""
+    if not isinstance(name, types.StringLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        double = ir.DoubleType()
+        type_ = ir.FunctionType(double, [double] * len(arguments))
+        function = cgutils.get_or_insert_function(builder.module, type_, name.literal_value)
+        function.attributes.add("nobuiltin")
+        slots = [cgutils.alloca_once_value(builder, value) for value in cgutils.unpack_tuple(builder, args[1])]
+        with cgutils.for_range(builder, WORD(LANES)) as loop:
+            cells = [builder.gep(builder.bitcast(slot, double.as_pointer()), [loop.index]) for slot in slots]
+            builder.store(builder.call(function, [builder.load(cell) for cell in cells]), cells[0])
+        return builder.load(slots[0])
+
+    return pack(name, types.UniTuple(pack, len(arguments))), emit

@@ -1,0 +1,250 @@
+"""NumPy's and `math`'s elementary functions, for packs.
+
+Numba never vectorises them, so the common ones are polynomials here. Lanes outside a polynomial's range,
+and the rarer functions, go to the C library. A lane's result never depends on its neighbours.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload, register_jitable
+
+from outlierbench.lanes.bits import c_library, from_exponent_field, to_exponent_field
+from outlierbench.lanes.compiling import OPTIONS, Function, inlined
+from outlierbench.lanes.pack import Pack, anywhere, everywhere, fma, pack, where
+
+_TAN_PI_8 = math.tan(math.pi / 8)
+_TWO_TO_52 = 2.0**52
+_HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21  # Short parts multiply exactly.
+_LN2 = 0.6931471803691238, 1.9082149292705877e-10
+
+# Highest power first.
+_SIN = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(7, 0, -1))
+_COS = tuple((-1) ** k / math.factorial(2 * k) for k in range(8, -1, -1))
+_EXP = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_ATANH = tuple(2 / (2 * k + 1) for k in range(10, -1, -1))
+_DIGAMMA = 1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12
+# Chebyshev fit of arctan(√u) / √u on [0, tan²(π/8)].
+_ATAN = (
+    0.021135373157693246,
+    -0.04348052215716462,
+    0.056883492268090106,
+    -0.06640233930429408,
+    0.07689953496306857,
+    -0.09090773074808414,
+    0.11111106180455946,
+    -0.14285714180976467,
+    0.1999999999885511,
+    -0.3333333333332844,
+    1.0,
+)
+
+
+def _for_packs(*functions: Any) -> Callable[[Function], Function]:
+    """Make the decorated function what each of `functions` does when any argument is a pack."""
+
+    def register(implementation: Function) -> Function:
+        def choose(*args: Any) -> Any:
+            numeric = all(arg == pack or isinstance(arg, types.Number) for arg in args)
+            fits = numeric and pack in args and len(args) == implementation.__code__.co_argcount
+            return implementation if fits else None
+
+        for function in functions:
+            overload(function, strict=False, jit_options={**OPTIONS, "forceinline": True})(choose)
+        return implementation
+
+    return register
+
+
+@inlined
+def _horner(x: Pack, coefficients: tuple[float, ...]) -> Pack:
+    total = fma(coefficients[0], x, coefficients[1])
+    for k in range(2, len(coefficients)):
+        total = fma(total, x, coefficients[k])
+    return total
+
+
+@inlined
+def _sincos_near_zero(x: Pack) -> tuple[Pack, Pack]:
+    square = x * x
+    return fma(x * square, _horner(square, _SIN), x), _horner(square, _COS)
+
+
+@inlined
+def sincos_of_quarter_turns(quarters: Pack, remainder: Pack) -> tuple[Pack, Pack]:
+    """Sine and cosine of a whole number of `quarters` of a turn plus a `remainder` within ±π/4 rad."""
+    sin, cos = _sincos_near_zero(remainder)
+    quadrant = quarters - 4 * np.floor(quarters * 0.25)
+    odd = abs(quadrant - 2) == 1
+    sin, cos = where(odd, cos, sin), where(odd, sin, cos)
+    return where(quadrant >= 2, -sin, sin), where(abs(quadrant - 1.5) < 1, -cos, cos)
+
+
+@register_jitable(**OPTIONS)
+def _sincos_anywhere(x: Pack) -> tuple[Pack, Pack]:
+    quarters = np.rint(x * (2 / math.pi))
+    remainder = fma(-quarters, _HALF_PI[2], fma(-quarters, _HALF_PI[1], fma(-quarters, _HALF_PI[0], x)))
+    sin, cos = sincos_of_quarter_turns(quarters, remainder)
+    huge = abs(x) > 1e6
+    if anywhere(huge):
+        return where(huge, c_library("sin", (x,)), sin), where(huge, c_library("cos", (x,)), cos)
+    return sin, cos
+
+
+@inlined
+def _sincos(x: Pack) -> tuple[Pack, Pack]:
+    if everywhere(abs(x) < 0.785):
+        return _sincos_near_zero(x)
+    return _sincos_anywhere(x)
+
+
+@_for_packs(np.sin, math.sin)
+def _sin(x: Pack) -> Pack:
+    return _sincos(x)[0]
+
+
+@_for_packs(np.cos, math.cos)
+def _cos(x: Pack) -> Pack:
+    return _sincos(x)[1]
+
+
+@_for_packs(np.arctan2, math.atan2)
+def _arctan2(y: Pack, x: Pack) -> Pack:
+    steep = abs(y) > abs(x)
+    low, high = where(steep, abs(x), abs(y)), where(steep, abs(y), abs(x))
+    shift = where(low > _TAN_PI_8 * high, 1.0, 0.0)  # Beyond π/8, measure from the diagonal.
+    tangent = fma(-shift, high, low) / fma(shift, low, high)
+    angle = fma(tangent, _horner(tangent * tangent, _ATAN), shift * (math.pi / 4))
+    angle = where(steep, math.pi / 2 - angle, angle)
+    angle = np.copysign(where(x < 0, math.pi - angle, angle), y)
+    if everywhere((high > 1e-300) & (high < 1e300)):
+        return angle
+    return where((high > 1e-300) & (high < 1e300), angle, c_library("atan2", (y, x)))
+
+
+@_for_packs(np.arctan, math.atan)
+def _arctan(x: Pack) -> Pack:
+    return np.arctan2(x, 1.0)
+
+
+@inlined
+def _two_to(k: Pack) -> Pack:
+    return to_exponent_field(k + (_TWO_TO_52 + 1023))
+
+
+@_for_packs(np.exp, math.exp)
+def _exp(x: Pack) -> Pack:
+    bounded = where(x < -746, -746.0, where(x > 710, 710.0, x))
+    k = np.rint(bounded * (1 / math.log(2)))
+    half = np.floor(0.5 * k)  # Two factors, since 2ᵏ alone may be out of range.
+    return _horner(fma(-k, _LN2[1], fma(-k, _LN2[0], bounded)), _EXP) * _two_to(half) * _two_to(k - half)
+
+
+@_for_packs(np.log, math.log)
+def _log(x: Pack) -> Pack:
+    k = from_exponent_field(x * math.sqrt(2)) - (_TWO_TO_52 + 1023)
+    mantissa = x * _two_to(-k)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    log = fma(k, _LN2[0], fma(ratio, _horner(ratio * ratio, _ATANH), k * _LN2[1]))
+    extreme = (x < 1e-300) | (x > 1e300)
+    if anywhere(extreme):
+        return where(extreme, c_library("log", (x,)), log)
+    return log
+
+
+@_for_packs(np.hypot, math.hypot)
+def _hypot(x: Pack, y: Pack) -> Pack:
+    length = np.sqrt(x * x + y * y)
+    if everywhere((length > 1e-150) & (length < 1e150)):
+        return length
+    return where((length > 1e-150) & (length < 1e150), length, c_library("hypot", (x, y)))
+
+
+@_for_packs(operator.pow, operator.ipow, np.power, math.pow)
+def _power(x: Pack, exponent: Pack) -> Pack:
+    # A constant exponent picks its branch at compile time.
+    if everywhere(exponent == 2):
+        return x * x
+    if everywhere(exponent == 3):
+        return x * x * x
+    if everywhere(exponent == 0.5):
+        return np.sqrt(x)
+    general = where(exponent == 0.5, np.sqrt(x), c_library("pow", (x, exponent)))
+    return where(exponent == 2, x * x, where(exponent == 3, x * x * x, general))
+
+
+@_for_packs(np.minimum, min)
+def _minimum(x: Pack, y: Pack) -> Pack:
+    return where(np.isnan(x), x, where(x < y, x, y))
+
+
+@_for_packs(np.maximum, max)
+def _maximum(x: Pack, y: Pack) -> Pack:
+    return where(np.isnan(x), x, where(x > y, x, y))
+
+
+@_for_packs(np.clip)
+def _clip(x: Pack, low: Pack, high: Pack) -> Pack:
+    return where(x > high, high, where(x < low, low, x))
+
+
+@_for_packs(np.square)
+def _square(x: Pack) -> Pack:
+    return x * x
+
+
+@_for_packs(np.sign)
+def _sign(x: Pack) -> Pack:
+    return where(x > 0, 1.0, where(x < 0, -1.0, x))
+
+
+@_for_packs(np.isfinite, math.isfinite)
+def _isfinite(x: Pack) -> Pack:
+    return abs(x) < np.inf
+
+
+@_for_packs(operator.mod, np.mod)
+def _mod(x: Pack, y: Pack) -> Pack:
+    remainder = c_library("fmod", (x, y))
+    return where((remainder != 0) & ((remainder < 0) ^ (y < 0)), remainder + y, remainder)
+
+
+def _from_c_library(name: str, *functions: Any) -> None:
+    def implementation(x: Pack) -> Pack:
+        return c_library(name, (x,))
+
+    implementation.__qualname__ = name  # Compiled symbols are named after it.
+    _for_packs(getattr(math, name), *functions)(implementation)
+
+
+for _name in ("tan", "asin", "acos", "sinh", "cosh", "tanh", "log1p", "expm1", "log2", "log10"):
+    _from_c_library(_name, getattr(np, _name))
+for _name in ("erf", "erfc"):
+    _from_c_library(_name)
+
+
+@inlined
+def wrap(angle: Pack) -> Pack:
+    """`angle` (rad) brought into [−π, π]."""
+    return angle - 2 * math.pi * np.rint(angle * (0.5 / math.pi))
+
+
+@inlined
+def sigmoid(x: Pack) -> Pack:
+    """1 / (1 + e⁻ˣ)."""
+    return 1 / (1 + np.exp(-x))
+
+
+@inlined
+def digamma(x: Pack) -> Pack:
+    """ψ(x) for x > 0: the asymptotic series at x + 8, less the eight reciprocals in between."""
+    near = where(x > 1e30, 1e30, x)
+    u = near * (near + 7)  # 1/(x + k) + 1/(x + 7 − k) = (2x + 7) / (u + k (7 − k))
+    outer, inner = u * (u + 6), (u + 10) * (u + 12)
+    reciprocals = (2 * near + 7) * ((2 * u + 6) * inner + (2 * u + 22) * outer) / (outer * inner)
+    inverse = 1 / (x + 8)
+    return np.log(x + 8) - inverse * (0.5 + inverse * _horner(inverse * inverse, _DIGAMMA)) - reciprocals

@@ -1,0 +1,192 @@
+"""`pack`, a Numba number type that holds one float64 for each of LANES runs.
+
+A 5-by-5 filter cannot fill a vector register, but runs side by side can. Scalar-looking code compiled
+for packs becomes vector instructions, whatever LLVM's loop vectoriser thinks of it.
+"""
+
+import math
+import operator
+import os
+import platform
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin, lower_cast, models, overload, register_model
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = int(os.environ.get("OUTLIERBENCH_LANES") or (32 if "+avx512f" in _FEATURES else 16))
+"""Four registers wide: enough to hide latency and the cost of short loops, not enough to spill."""
+
+Pack: TypeAlias = Any
+"""In annotations: a pack in compiled code, or a plain number where the same code runs on one."""
+
+VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_BOOLEANS = ir.VectorType(ir.IntType(1), LANES)
+_SCALARS = (types.Float, types.Integer, types.Boolean)
+
+
+def processor() -> str:
+    """The processor that code is compiled for, and its widest vector instructions."""
+    widest = next((name for name in ("avx512f", "avx2", "avx", "neon") if f"+{name}" in _FEATURES), "baseline vectors")
+    return f"{platform.machine()} {config.CPU_NAME or binding.get_host_cpu_name()}, {widest}"
+
+
+class PackType(types.Type):
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, (*_SCALARS, MaskType)) else None
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if isinstance(other, _SCALARS) else None
+
+
+class MaskType(types.Type):
+    """What comparing packs gives. It has no truth value, so an `if` on data does not compile for packs."""
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Boolean) else None
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if isinstance(other, types.Boolean) else None
+
+
+pack, mask = PackType("pack"), MaskType("mask")
+register_model(PackType)(lambda manager, type_: models.PrimitiveModel(manager, type_, VECTOR))
+register_model(MaskType)(lambda manager, type_: models.PrimitiveModel(manager, type_, _BOOLEANS))
+
+
+def splat(builder: Any, value: Any) -> Any:
+    """An LLVM vector with `value` in every lane."""
+    vector = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    first = builder.insert_element(vector, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+
+
+@lower_cast(types.Boolean, PackType)
+@lower_cast(types.Number, PackType)
+def _pack_from_number(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return splat(builder, context.cast(builder, value, source, types.float64))
+
+
+@lower_cast(types.Boolean, MaskType)
+def _mask_from_boolean(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return splat(builder, value)
+
+
+@lower_cast(MaskType, PackType)
+def _pack_from_mask(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return builder.select(value, VECTOR([1.0] * LANES), VECTOR(None))
+
+
+def _accepts(expected: Any, given: Any) -> bool:
+    return given == expected or expected.can_convert_from(None, given) is not None
+
+
+def define(function: Any, inputs: tuple[Any, ...], result: Any, emit: Callable[..., Any]) -> None:
+    """Teach Numba `function` for any mix of packs and numbers. `emit(builder, *values)` writes its LLVM code."""
+
+    @infer_global(function)
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, keywords: Any) -> Any:
+            fits = len(args) == len(inputs) and all(map(_accepts, inputs, args))
+            return signature(result, *inputs) if fits and (pack in args or mask in args) else None
+
+    lower_builtin(function, *map(type, inputs))(lambda context, builder, _, args: emit(builder, *args))
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *args: Any) -> Any:
+        type_ = ir.FunctionType(VECTOR, [VECTOR] * len(args))
+        return builder.call(cgutils.get_or_insert_function(builder.module, type_, f"llvm.{name}.v{LANES}f64"), args)
+
+    return emit
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"])
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, x, y: builder.fcmp_ordered(symbol, x, y)
+
+
+def _as_integer(builder: Any, condition: Any) -> Any:
+    return builder.bitcast(condition, ir.IntType(LANES))
+
+
+def where(condition: Pack, yes: Pack, no: Pack) -> Pack:
+    """`yes` in the lanes where `condition` holds, `no` in the others."""
+    return yes if condition else no
+
+
+def anywhere(condition: Pack) -> bool:
+    """Whether `condition` holds in any lane. Branch on it only to skip work, so that no lane affects another."""
+    return bool(condition)
+
+
+def everywhere(condition: Pack) -> bool:
+    """Whether `condition` holds in every lane."""
+    return bool(condition)
+
+
+def fma(a: Pack, b: Pack, c: Pack) -> Pack:
+    """a b + c, fused where the processor can."""
+    return a * b + c
+
+
+_ONE, _TWO = (pack,), (pack, pack)
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _form in (_name, "i" + _name):
+        define(getattr(operator, _form), _TWO, pack, _arithmetic(_instruction))
+for _name, _symbol in {"lt": "<", "gt": ">", "le": "<=", "ge": ">=", "eq": "=="}.items():
+    define(getattr(operator, _name), _TWO, mask, _comparison(_symbol))
+define(operator.ne, _TWO, mask, lambda builder, x, y: builder.fcmp_unordered("!=", x, y))
+define(operator.neg, _ONE, pack, ir.IRBuilder.fneg)
+define(operator.pos, _ONE, pack, lambda builder, x: x)
+define(float, _ONE, pack, lambda builder, x: x)
+
+_INSTRUCTIONS: dict[str, tuple[Any, ...]] = {
+    "fabs": (abs, np.abs, np.fabs, math.fabs),
+    "sqrt": (np.sqrt, math.sqrt),
+    "floor": (np.floor, math.floor),
+    "ceil": (np.ceil, math.ceil),
+    "rint": (np.rint,),
+}
+for _name, _functions in _INSTRUCTIONS.items():
+    for _function in _functions:
+        define(_function, _ONE, pack, _llvm(_name))
+for _function in (np.copysign, math.copysign):
+    define(_function, _TWO, pack, _llvm("copysign"))
+for _function in (np.isnan, math.isnan):
+    define(_function, _ONE, mask, lambda builder, x: builder.fcmp_unordered("uno", x, x))
+define(fma, (pack, pack, pack), pack, _llvm("fmuladd"))
+
+_LOGIC: dict[str, tuple[Any, ...]] = {
+    "and_": (operator.and_, operator.iand, np.logical_and),
+    "or_": (operator.or_, operator.ior, np.logical_or),
+    "xor": (operator.xor,),
+}
+for _name, _functions in _LOGIC.items():
+    for _function in _functions:
+        define(_function, (mask, mask), mask, getattr(ir.IRBuilder, _name))
+for _function in (operator.invert, np.logical_not):
+    define(_function, (mask,), mask, ir.IRBuilder.not_)
+for _function in (where, np.where):
+    define(_function, (mask, pack, pack), pack, ir.IRBuilder.select)
+define(anywhere, (mask,), types.boolean, lambda b, m: b.icmp_unsigned("!=", _as_integer(b, m), ir.IntType(LANES)(0)))
+define(everywhere, (mask,), types.boolean, lambda b, m: b.icmp_signed("==", _as_integer(b, m), ir.IntType(LANES)(-1)))
+
+
+def _also_for_scalars(function: Callable[..., Any]) -> None:
+    overload(function, strict=False, jit_options={"forceinline": True})(
+        lambda *args: None if pack in args or mask in args else function
+    )
+
+
+for _function in (where, anywhere, everywhere, fma):
+    _also_for_scalars(_function)

@@ -1,0 +1,175 @@
+"""Records: named arrays and numbers that Python lays out once and compiled code reaches through one pointer.
+
+Compiled parts call each other by address, with a record as the argument. So each part compiles once,
+not once per combination, and a call from Python costs a microsecond and releases the GIL.
+"""
+
+import ctypes
+import inspect
+import math
+import typing
+import zlib
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, TypeAlias
+
+import numpy as np
+from numba import types
+
+from outlierbench.lanes.pack import LANES
+
+SLOT = 7
+"""Words per field: its value or address, then up to three extents and three strides."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a field holds: `int`, `float`, `word`, `ints`, `floats`, `packs`, `rows`, `runs` or `record`."""
+
+    form: str
+    ndim: int = 0
+    record: "type[Record] | None" = None
+
+
+Packs0: TypeAlias = Annotated[Any, Kind("packs", 0)]
+Packs1: TypeAlias = Annotated[Any, Kind("packs", 1)]
+Packs2: TypeAlias = Annotated[Any, Kind("packs", 2)]
+Packs3: TypeAlias = Annotated[Any, Kind("packs", 3)]
+Floats1: TypeAlias = Annotated[Any, Kind("floats", 1)]
+Floats2: TypeAlias = Annotated[Any, Kind("floats", 2)]
+Floats3: TypeAlias = Annotated[Any, Kind("floats", 3)]
+Ints1: TypeAlias = Annotated[Any, Kind("ints", 1)]
+Runs: TypeAlias = Annotated[Any, Kind("runs", 3)]
+"""A float64 array (runs, steps, components) with any strides, for `gather` and `scatter`."""
+
+
+class PackArray(np.ndarray):
+    """Storage for packs: the last axis holds the lanes."""
+
+
+def packs(*shape: int) -> PackArray:
+    """Zeroed storage for packs, aligned so that no load straddles a cache line."""
+    size = math.prod(shape) * LANES
+    raw = np.zeros(size + 8)
+    start = -raw.ctypes.data % 64 // 8
+    return raw[start : start + size].reshape(*shape, LANES).view(PackArray)
+
+
+def word(text: str) -> int:
+    """The number that stands for a string parameter in compiled code."""
+    return zlib.crc32(text.encode())
+
+
+def _slot(kind: Kind, value: Any) -> list[int]:
+    if kind.form == "int":
+        return [int(value)]
+    if kind.form == "float":
+        return [int(np.float64(value).view(np.int64))]
+    if kind.form == "word":
+        return [word(value)]
+    if kind.form == "record":
+        return [value.address]
+    in_lanes = kind.form in ("packs", "rows")
+    fits = value.dtype == (np.int64 if kind.form == "ints" else np.float64) and value.ndim == kind.ndim + in_lanes
+    if not fits or not (kind.form == "runs" or value.flags.c_contiguous):
+        raise TypeError(f"a {value.dtype} array of shape {value.shape} cannot stand for {kind}")
+    return [value.ctypes.data, *value.shape[: kind.ndim], *[0] * (3 - kind.ndim), *value.strides[: kind.ndim]]
+
+
+def _kind_of_annotation(annotation: Any) -> Kind:
+    if annotation in (int, bool):
+        return Kind("int")
+    if annotation is float:
+        return Kind("float")
+    if typing.get_origin(annotation) is Annotated:
+        return annotation.__metadata__[0]
+    return Kind("record", record=annotation)
+
+
+class Record:
+    """Subclass it and annotate the fields. Setting a field in Python is seen by the next compiled call."""
+
+    kinds: ClassVar[dict[str, Kind]] = {}
+    offsets: ClassVar[dict[str, int]] = {}
+    address: int
+    _table: np.ndarray
+
+    def __init_subclass__(cls) -> None:
+        annotations = inspect.get_annotations(cls)
+        cls.kinds = cls.__dict__.get("kinds") or {name: _kind_of_annotation(hint) for name, hint in annotations.items()}
+        cls.offsets = {name: index * SLOT for index, name in enumerate(cls.kinds)}
+
+    def __init__(self, /, **values: Any) -> None:
+        table = np.zeros(SLOT * len(self.kinds), np.int64)
+        vars(self).update(_table=table, address=table.ctypes.data)
+        self.set(**values)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        slot, offset = _slot(self.kinds[name], value), self.offsets[name]
+        self._table[offset : offset + len(slot)] = slot
+        vars(self)[name] = value  # Also keeps alive the memory that the table points to.
+
+    def set(self, /, **values: Any) -> None:
+        """Set several fields."""
+        for name, value in values.items():
+            setattr(self, name, value)
+
+
+class FirstLane:
+    """A record as plain Python sees it: NumPy views of its first lane. For trying a user's function uncompiled."""
+
+    def __init__(self, record: Record) -> None:
+        vars(self)["record"] = record
+
+    def __getattr__(self, name: str) -> Any:
+        method = vars(type(self.record)).get(name)
+        if callable(method):
+            return method.__get__(self)
+        return first_lane(getattr(self.record, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        getattr(self.record, name)[0] = value
+
+
+def first_lane(value: Any) -> Any:
+    """What plain Python code is given in place of a field or argument."""
+    if isinstance(value, PackArray):
+        return value.view(np.ndarray)[..., 0] if value.ndim > 1 else value[0]
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return value[()]
+    return FirstLane(value) if isinstance(value, Record) else value
+
+
+class RecordType(types.Type):
+    """A record in compiled code. With `by_lane`, its packs appear as the floats of one lane."""
+
+    def __init__(self, record: type[Record], by_lane: bool = False) -> None:
+        self.record, self.by_lane = record, by_lane
+        super().__init__(f"{record.__qualname__}{'.lane' * by_lane}")
+
+    @property
+    def key(self) -> Any:
+        return self.record.__module__, self.name
+
+
+_NATIVE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+
+
+def call(address: int, record: Any, count: int) -> None:
+    """Run the compiled function at `address` on `record` and a whole number."""
+    result, exception = ctypes.c_void_p(), ctypes.c_void_p()  # Numba's calling convention passes these first.
+    if _NATIVE(address)(ctypes.byref(result), ctypes.byref(exception), record.address, count) > 0:
+        raise RuntimeError("a compiled routine raised an exception")
+
+
+def is_by_lane(record: Any) -> bool:
+    """Whether the code that holds `record` sees a single lane of it."""
+    return True
+
+
+def address_of(dispatcher: Any, record: type[Record]) -> int:
+    """Compile `dispatcher` as a function of a record and a whole number, and give its address."""
+    signature = (RecordType(record), types.int64)
+    if signature not in dispatcher.overloads:
+        dispatcher.compile(signature)
+    compiled = dispatcher.overloads[signature]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name))

@@ -1,0 +1,26 @@
+"""Routines: the package's own compiled functions of a record and a whole number."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from outlierbench.lanes.cache import layer_of
+from outlierbench.lanes.compiling import cached_dispatcher
+from outlierbench.lanes.record import Record, address_of, call
+
+
+class Routine:
+    """Decorator for `function(record, count)`, whose first annotation names the record. It compiles on first use."""
+
+    def __init__(self, function: Callable[[Any, int], None]) -> None:
+        self._record = next(iter(inspect.signature(function).parameters.values())).annotation
+        self._dispatcher = cached_dispatcher(function, layer_of(function), no_cpython_wrapper=True)
+
+    @functools.cached_property
+    def address(self) -> int:
+        """For a record's `int` field, through which compiled code can `call` the routine."""
+        return address_of(self._dispatcher, self._record)
+
+    def __call__(self, record: Record, count: int = 0) -> None:
+        call(self.address, record, count)
