@@ -1,0 +1,121 @@
+"""What every filter offers, and how one is named with its parameters."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from outlierbench.errors import InputError, unknown
+from outlierbench.lanes.inspection import fingerprint
+from outlierbench.lanes.record import Record, Runs
+from outlierbench.models.clock import Clock
+from outlierbench.models.model import Model
+from outlierbench.models.world import World
+from outlierbench.parts import Part, Registry
+from outlierbench.threads import per_thread
+
+Ranges: TypeAlias = Mapping[str, tuple[float, float]]
+
+
+class Batch(Record):
+    """Some runs to filter, and where the estimates go. An output without components is not wanted."""
+
+    clock: Clock
+    key: int  # For filters that draw random numbers.
+    first_run: int
+    measurements: Runs  # (runs, steps, m)
+    outliers: Runs  # (runs, steps, m); without components unless the filter is a reference.
+    means: Runs  # (runs, steps, n)
+    covs: Runs  # (runs, steps, n²)
+    weights: Runs  # (runs, steps, m)
+    failed: Runs  # (runs, 1, 1)
+
+
+Worker: TypeAlias = Callable[[Batch], None]
+
+
+class Filter(Part):
+    """A registered filter. `tune` gives the range of each constant that `--tune` may choose."""
+
+    is_compiled = True
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        fields: dict[str, Any],
+        tune: Ranges | None,
+        reference: bool = False,
+    ) -> None:
+        super().__init__(name, function, fields)
+        self.tune, self.reference = dict(tune or {}), reference
+        for key, bounds in self.tune.items():
+            if key not in fields:
+                raise unknown("parameter to tune", key, fields)
+            if len(bounds) != 2 or not bounds[0] < bounds[1]:
+                raise InputError(f"tune range of '{key}': expected (low, high), got {bounds}")
+
+    def check(self, model: Model, parameters: Mapping[str, Any]) -> None:
+        """Refuse parameters that are wrong together, or wrong for `model`."""
+
+    def can_be_told(self, world: World) -> bool:
+        """For a reference: whether `world` has what it must be told."""
+        return world.noise.has_labels
+
+    def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
+        """A function that filters batches. It may own work arrays, so each thread needs its own."""
+        raise NotImplementedError
+
+
+FILTERS: Registry[Filter] = Registry("filter")
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on a command line: TOML if it is that, else a number such as `.5`, else a string."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        pass
+    try:
+        return float(text)
+    except ValueError:
+        return text.strip()
+
+
+def parse_filter(text: str) -> tuple[Filter, dict[str, Any]]:
+    """The filter and the parameters that `name:key=value,key=value` gives."""
+    if not isinstance(text, str):
+        raise InputError(f"expected a filter's name, such as 'od-ckf:iterations=5', got {text!r:.80}")
+    name, _, settings = text.partition(":")
+    part, given = FILTERS[name.strip()], {}
+    for setting in filter(str.strip, settings.split(",")):
+        key, has_value, value = setting.partition("=")
+        if not has_value or key.strip() in given:
+            raise InputError(
+                f"filter '{text}': expected each key once, as in name:key=value,key=value; got '{setting}'"
+            )
+        given[key.strip()] = parse_value(value)
+    return part, given
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A filter with all its parameters set. `label` is what the user typed."""
+
+    label: str
+    part: Filter
+    parameters: Mapping[str, Any] = field(repr=False)
+
+    @classmethod
+    def of(cls, label: str, model: Model, settings: Mapping[str, Any] = {}) -> "Choice":
+        """Parameters in the label win over `settings`, which win over the defaults."""
+        part, given = parse_filter(label)
+        parameters = part.resolve({**settings, **given}, part.name)
+        part.check(model, parameters)
+        return cls(label, part, parameters)
+
+
+def worker_of(model: Model, choice: Choice) -> Worker:
+    """This thread's worker for a filter on a model, made anew if a user's function has changed."""
+    identity = model.identity(), choice.part, fingerprint(choice.part.function), repr(choice.parameters)
+    return per_thread(identity, lambda: choice.part.worker(model, choice.parameters))

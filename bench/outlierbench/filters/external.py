@@ -1,0 +1,88 @@
+"""Filters from other libraries: any Python callable from measurements to means."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from outlierbench.filters.base import FILTERS, Batch, Filter, Ranges, Worker
+from outlierbench.lanes.callback import Callback, apply, argument_names, select_arguments
+from outlierbench.lanes.inspection import explain, in_function
+from outlierbench.lanes.record import packs
+from outlierbench.models.model import Model
+from outlierbench.parts import parameters_of
+
+ONE_AT_A_TIME = threading.RLock()
+"""Another library's code need not be thread-safe."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class PythonFilter(Filter):
+    """A filter that Python runs, one track at a time."""
+
+    is_compiled = False
+
+    def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
+        first_argument = next(iter(argument_names(self.function)))
+        moment, state, moved = model.new_moment(), packs(1, model.n), packs(1, model.n)
+
+        def run(batch: Batch) -> None:
+            offered = {**parameters, "model": model, "times": batch.clock.moments[:, 0]}
+            batch.weights[...] = batch.covs[...] = np.nan
+            for index, measurements in enumerate(batch.measurements):
+                rng = np.random.default_rng([batch.key % 2**64, batch.first_run + index])
+                arguments = select_arguments(
+                    self.function, {**offered, first_argument: measurements.copy(), "rng": rng}
+                )
+                means, covs = self._estimate(arguments, (len(measurements), model.n))
+                valid = np.logical_and.accumulate(np.isfinite(means).all(axis=1))
+                batch.means[index], batch.failed[index] = means, not valid[-1]
+                if covs is not None and batch.covs.size:
+                    batch.covs[index, valid] = covs.reshape(len(means), -1)[valid]
+                if not valid[-1]:
+                    coast(model.bind(model.system.move, state, moved, moment), batch, index, int(valid.sum()))
+
+        def coast(move: Callback, batch: Batch, index: int, start: int) -> None:
+            mean = batch.means[index, start - 1] if start else model.x0
+            for step in range(start, batch.means.shape[1]):
+                moment[:], state[0] = batch.clock.moments[step], mean[:, None]
+                apply(move, 1)
+                batch.means[index, step] = mean = np.where(np.isfinite(moved[0, :, 0]), moved[0, :, 0], mean)
+
+        return run
+
+    def _estimate(self, arguments: dict[str, Any], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray | None]:
+        try:
+            with ONE_AT_A_TIME:
+                result = self.function(**arguments)
+        except (np.linalg.LinAlgError, ArithmeticError):
+            return np.full(shape, np.nan), None
+        except Exception as error:
+            raise explain(error, self.function.__code__.co_filename) from None
+        means, covs = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+        try:
+            means, covs = np.asarray(means, float), covs if covs is None else np.asarray(covs, float)
+        except (TypeError, ValueError):
+            raise in_function(self.function, f"must return numbers, not {result!r:.80}") from None
+        if means.shape != shape or (covs is not None and covs.shape != (*shape, shape[1])):
+            got = means.shape if means.shape != shape or covs is None else covs.shape
+            raise in_function(self.function, f"returns shape {got}; expected means {shape}, or means and covariances")
+        return means, covs
+
+
+def python_filter(name: str, *, tune: Ranges | None = None) -> Callable[[Function], Function]:
+    """Register a Python function from one run's measurements (steps, m) to its means (steps, n).
+
+    It may return (means, covariances (steps, n, n)) instead, and may take `model`, `times` and `rng` by name.
+    A `LinAlgError`, an `ArithmeticError` or a mean that is not finite counts as a failed run.
+    """
+
+    def register(function: Function) -> Function:
+        if not argument_names(function):
+            raise in_function(function, "must take the measurements as its first argument")
+        FILTERS.add(PythonFilter(name, function, parameters_of(function, ("model", "times", "rng")), tune))
+        return function
+
+    return register

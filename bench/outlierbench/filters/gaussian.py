@@ -1,0 +1,230 @@
+"""The Gaussian filter loop, for any state and measurement size, any point rule and any update rule."""
+
+import numpy as np
+
+from outlierbench.filters import step as routines
+from outlierbench.filters.base import Batch, Worker
+from outlierbench.filters.points import (
+    PointRule,
+    Points,
+    centre,
+    covariance,
+    evaluate,
+    evaluate_at,
+    make_points,
+    regress,
+)
+from outlierbench.filters.step import Internals, Step, subtract_from_reading, whiten
+from outlierbench.lanes.access import gather, scatter
+from outlierbench.lanes.callback import Callback, apply
+from outlierbench.lanes.compiling import inlined
+from outlierbench.lanes.linalg import cholesky, copy
+from outlierbench.lanes.maths import wrap
+from outlierbench.lanes.pack import LANES, anywhere, where
+from outlierbench.lanes.record import Floats1, Floats2, Packs0, Packs1, Packs2, Record, call, packs
+from outlierbench.lanes.routine import Routine
+from outlierbench.models.arrays import lower_root
+from outlierbench.models.clock import advance
+from outlierbench.models.model import Model
+
+
+class Loop(Record):
+    """Everything that one thread needs to run a Gaussian filter."""
+
+    batch: Batch
+    step: Step
+    motion: Points
+    rule: Callback
+    moment: Floats1
+    x0: Floats1
+    p0_root: Floats2
+    nominal_noise: Floats2
+    zeros: Floats2  # (m, m)
+    half_white: Packs2  # (m, m)
+    last_mean: Packs1
+    failed: Packs0
+
+
+@inlined
+def _predict(loop: Loop, process_noise: Floats2) -> None:
+    """Eqs 14–15."""
+    step = loop.step
+    evaluate(loop.motion, loop.last_mean, step.internals.root)
+    centre(loop.motion, step.prior_mean)
+    covariance(loop.motion.image, process_noise, step.prior_cov)
+
+
+@inlined
+def _read(loop: Loop, first: int, t: int) -> None:
+    """Take in the measurement. Where the missing components have changed, factor R anew without them."""
+    step, work, batch = loop.step, loop.step.internals, loop.batch
+    m, has_changed = len(step.residual), t == 0
+    for i in range(m):
+        reading = gather(batch.measurements, first, t, i)
+        present = where(np.isnan(reading), 0.0, 1.0)
+        has_changed |= anywhere(present != work.present[i])
+        work.reading[i], work.present[i] = where(np.isnan(reading), 0.0, reading), present
+        step.outlier[i] = gather(batch.outliers, first, t, i) if batch.outliers.shape[2] else 0.0
+    if has_changed:
+        step.dimension = 0.0
+        for i in range(m):
+            step.dimension += work.present[i]
+            for j in range(m):
+                step.R[i, j] = where(work.present[i] * work.present[j] > 0, loop.nominal_noise[i, j], 1.0 * (i == j))
+        cholesky(step.R, step.noise_root, work.noise_inverse, m, m)
+
+
+@inlined
+def _predict_measurement(loop: Loop) -> None:
+    """Eqs 21–23, from points drawn anew after Q was added; then the same moments whitened."""
+    step, work = loop.step, loop.step.internals
+    sensor, slope = work.sensor, step.white_slope
+    n, m = step.C.shape
+    cholesky(step.prior_cov, step.prior_root, work.root_inverse, n, sensor.size)
+    evaluate(sensor, step.prior_mean, step.prior_root)
+    centre(sensor, step.residual)
+    subtract_from_reading(work, step.residual, step.residual)
+    for i in range(m):
+        if anywhere(work.present[i] == 0):
+            for k in range(len(sensor.image)):
+                sensor.image[k, i] *= work.present[i]
+    covariance(sensor.image, loop.zeros, step.U)
+    regress(sensor, slope)
+    for a in range(n):
+        for i in range(m):
+            total = step.prior_root[a, 0] * slope[i, 0]
+            for axis in range(1, min(a + 1, sensor.size)):
+                total += step.prior_root[a, axis] * slope[i, axis]
+            step.C[a, i] = total
+
+    whiten(step, step.residual, step.white_residual)
+    for a in range(n):
+        whiten(step, step.C[a], step.white_cross[:, a])
+    for axis in range(sensor.size):
+        whiten(step, slope[:, axis], slope[:, axis])
+    for i in range(m):
+        whiten(step, step.U[i], loop.half_white[:, i])
+    for i in range(m):
+        whiten(step, loop.half_white[i], step.white_U[i])
+
+
+@inlined
+def _correct(loop: Loop) -> None:
+    step = loop.step
+    copy(step.prior_mean, step.mean)
+    copy(step.prior_cov, step.cov)
+    for i in range(len(step.weight)):
+        step.weight[i] = 0.0
+    apply(loop.rule, 1)
+
+
+@inlined
+def _accept(loop: Loop) -> None:
+    """Factor the posterior for the next step. A run that has failed coasts on from its last valid mean."""
+    step, root, last_mean = loop.step, loop.step.internals.root, loop.last_mean
+    n = len(last_mean)
+    cholesky(step.cov, root, step.internals.root_inverse, n, n)
+    probe = 0 * step.dimension  # Stays zero unless a term is infinite or NaN.
+    for i in range(n):
+        probe += 0 * (step.mean[i] + root[i, i])
+    loop.failed = where(probe == 0, loop.failed, 1.0)
+    if anywhere(loop.failed > 0):
+        coasted = evaluate_at(loop.motion, last_mean)
+        for i in range(n):
+            step.mean[i] = where(
+                loop.failed > 0, where(np.isfinite(coasted[i]), coasted[i], last_mean[i]), step.mean[i]
+            )
+            for j in range(n):
+                step.cov[i, j] = where(loop.failed > 0, np.nan, step.cov[i, j])
+    for i in range(n):
+        last_mean[i] = wrap(step.mean[i]) if loop.motion.is_angle[i] else step.mean[i]
+
+
+@inlined
+def _write(loop: Loop, first: int, t: int) -> None:
+    step, batch = loop.step, loop.batch
+    for i in range(len(loop.last_mean)):
+        scatter(batch.means, first, t, i, loop.last_mean[i])
+    for i in range(batch.covs.shape[2]):
+        scatter(batch.covs, first, t, i, step.cov.flat[i])
+    for i in range(batch.weights.shape[2]):
+        scatter(batch.weights, first, t, i, where(step.internals.present[i] > loop.failed, step.weight[i], np.nan))
+
+
+@Routine
+def run_loop(loop: Loop, _: int) -> None:
+    """Filter `loop.batch`, LANES runs at a time."""
+    batch = loop.batch
+    for first in range(0, len(batch.measurements), LANES):
+        copy(loop.x0, loop.last_mean)
+        copy(loop.p0_root, loop.step.internals.root)
+        loop.failed = 0.0
+        for t in range(batch.measurements.shape[1]):
+            _predict(loop, advance(batch.clock, t, loop.moment))
+            _read(loop, first, t)
+            _predict_measurement(loop)
+            _correct(loop)
+            _accept(loop)
+            _write(loop, first, t)
+        scatter(batch.failed, first, 0, 0, loop.failed)
+
+
+def work_arrays(model: Model, shapes: dict[str, str]) -> dict[str, np.ndarray]:
+    """Packs for each name, shaped by letters: n states, m measured components, d states that the sensor reads."""
+    sizes = {"n": model.n, "m": model.m, "d": model.sensed}
+    return {name: packs(*(sizes[letter] for letter in shape)) for name, shape in shapes.items()}
+
+
+_STEP_SHAPES = {
+    **dict.fromkeys(("prior_mean", "mean"), "n"),
+    **dict.fromkeys(("prior_cov", "cov"), "nn"),
+    **dict.fromkeys(("residual", "outlier", "weight", "white_residual"), "m"),
+    **dict.fromkeys(("U", "R", "noise_root", "white_U"), "mm"),
+    **{"dimension": "", "C": "nm", "prior_root": "nd", "white_slope": "md", "white_cross": "mn"},
+}
+_INTERNAL_SHAPES = {
+    **dict.fromkeys(
+        ("reading", "present", "noise_inverse", "precision", "innovation", "error", "innovation_inverse"), "m"
+    ),
+    **dict.fromkeys(("widened", "schur", "expected_misfit", "innovation_root"), "mm"),
+    **{"new_mean": "n", "new_cov": "nn", "root": "nn", "root_inverse": "n", "cross": "mn", "gain": "mn"},
+}
+
+
+def make_loop(model: Model, points: PointRule, order: int) -> Loop:
+    """A loop that lacks only its rule and a batch."""
+    moment = model.new_moment()
+    internals = Internals(
+        sensor=make_points(model, "measure", points, order, moment),
+        is_correlated=np.count_nonzero(model.R) > model.m,
+        **{
+            name: getattr(routines, name).address
+            for name in ("update", "misfit", "residual_at_mean", "factor_innovation")
+        },
+        **work_arrays(model, _INTERNAL_SHAPES),
+    )
+    return Loop(
+        step=Step(internals=internals, **work_arrays(model, _STEP_SHAPES)),
+        motion=make_points(model, "move", points, order, moment),
+        moment=moment,
+        x0=model.x0,
+        p0_root=lower_root(model.p0),
+        nominal_noise=model.R,
+        zeros=np.zeros_like(model.R),
+        **work_arrays(model, {"half_white": "mm", "last_mean": "n", "failed": ""}),
+    )
+
+
+def worker_for(loop: Loop, rule: Callback) -> Worker:
+    """Runs the loop with an update rule. Several workers of one thread can share a loop."""
+    step, code, no_batch = loop.step, run_loop.address, Batch()
+    # A rule that works on whole packs lets updates write the posterior in place.
+    new_mean, new_cov = (packs(*a.shape[:-1]) if rule.by_lane else a for a in (step.mean, step.cov))
+
+    def run(batch: Batch) -> None:
+        step.internals.set(new_mean=new_mean, new_cov=new_cov)
+        loop.set(rule=rule, batch=batch)
+        call(code, loop, 0)
+        loop.batch = no_batch  # Workers are kept; the caller's arrays must not be.
+
+    return run

@@ -1,0 +1,58 @@
+"""The iteratively saturated Kalman filter (Yang and Boyd 2025), on the whitened state error e, x = x⁻ + L e."""
+
+from typing import Any
+
+import numpy as np
+
+from outlierbench.filters.library.kalman import chi2_quantiles, for_dimension
+from outlierbench.filters.rules import update_rule
+from outlierbench.filters.step import Step
+from outlierbench.lanes.linalg import add_lower_product, dot
+from outlierbench.lanes.record import Floats1, Packs1, Packs2
+from outlierbench.parts import Iterations, OpenProbability
+
+
+def _limits(px: float, py: float, n: int, m: int) -> dict[str, Any]:
+    return {"state_limit": float(chi2_quantiles(px, n)[-1]), "reading_limits": chi2_quantiles(py, m)}
+
+
+@update_rule(
+    "saturated",
+    tune={"px": (0.01, 0.9999), "py": (0.01, 0.9999)},
+    work={"error": "d", "explained": "m", "misfit": "m", "basis": "dm"},
+    derive=_limits,
+)
+def saturated(
+    step: Step,
+    error: Packs1,
+    explained: Packs1,
+    misfit: Packs1,
+    basis: Packs2,
+    state_limit: float,
+    reading_limits: Floats1,
+    iterations: Iterations = 3,
+    px: OpenProbability = 0.7,
+    py: OpenProbability = 0.7,
+) -> None:
+    """Steps with the nominal gain, saturating the pulls of prior and reading at the χ² quantiles px and py."""
+    slope = step.white_slope
+    m, d = slope.shape
+    step.update(1.0)  # For the nominal covariance.
+    for k in range(d):
+        error[k] = 0.0
+        standardised = step.standardised(slope[:, k])
+        for i in range(m):
+            basis[k, i] = standardised[i]  # The nominal gain is basis S^(−1/2).
+    for _ in range(iterations):
+        for i in range(m):
+            explained[i] = dot(slope[i], error)
+            misfit[i] = step.white_residual[i] - explained[i]
+        a = min(1.0, np.sqrt(state_limit / dot(error, error)))
+        b = min(1.0, np.sqrt(for_dimension(reading_limits, step.dimension) / dot(misfit, misfit)))
+        for i in range(m):
+            misfit[i] = b * misfit[i] + a * explained[i]
+            step.weight[i] = b
+        pull = step.standardised(misfit)
+        for k in range(d):
+            error[k] = (1 - a) * error[k] + dot(basis[k], pull)
+    add_lower_product(step.prior_mean, step.prior_root, error, step.mean)

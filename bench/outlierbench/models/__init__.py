@@ -1,0 +1,3 @@
+"""Motion, sensors, noise laws and simulation."""
+
+from outlierbench.models import library  # noqa: F401  (registers the built-in parts)

@@ -1,0 +1,62 @@
+"""A target that turns at an unknown rate, seen by a radar at the origin (Wang et al. 2018, eqs 36–38)."""
+
+import numpy as np
+
+from outlierbench.lanes.pack import Pack, where
+from outlierbench.lanes.record import Packs1
+from outlierbench.models.library.constant_velocity import white_acceleration
+from outlierbench.models.system import System, model
+from outlierbench.parts import NonNegative, Positive, Vector
+
+
+def turn(x: Packs1, dt: float) -> tuple[Pack, ...]:
+    """Eq. 36 in half angles, which loses no digits near ω = 0 and is exact there."""
+    east, east_speed, north, north_speed, rate = x[0], x[1], x[2], x[3], x[4]
+    half = rate * (dt / 2)
+    sin_half, cos_half = np.sin(half), np.cos(half)
+    chord = where(half == 0, dt, dt * sin_half / half)
+    along, across = chord * cos_half, chord * sin_half
+    sin, cos = 2 * sin_half * cos_half, 1 - 2 * sin_half * sin_half
+    return (
+        east + along * east_speed - across * north_speed,
+        cos * east_speed - sin * north_speed,
+        north + across * east_speed + along * north_speed,
+        sin * east_speed + cos * north_speed,
+        rate,
+    )
+
+
+def range_and_bearing(x: Packs1) -> tuple[Pack, Pack]:
+    """Eq. 38."""
+    return np.sqrt(x[0] * x[0] + x[2] * x[2]), np.arctan2(x[2], x[0])
+
+
+@model("coordinated-turn")
+def coordinated_turn(
+    q1: NonNegative = 0.1,
+    q2: NonNegative = 1.75e-4,
+    range_sd: Positive = 50.0,
+    bearing_sd: Positive = 0.04,
+    x0: Vector = [-10000.0, 10.0, 5000.0, -5.0, -0.053],
+) -> System:
+    """A turning target seen in range (m) and bearing (rad); q1 in m²/s³, q2 in rad²/s³."""
+
+    def process_noise(dt: float) -> np.ndarray:
+        noise = np.zeros((5, 5))
+        noise[:4, :4], noise[4, 4] = white_acceleration(q1, dt), q2 * dt
+        return noise
+
+    return System(
+        move=turn,
+        measure=range_and_bearing,
+        Q=process_noise,
+        R=[range_sd**2, bearing_sd**2],
+        x0=x0,
+        p0=process_noise(1.0),
+        states=("x", "vx", "y", "vy", "turn_rate"),
+        measurements=("range", "bearing"),
+        position=("x", "y"),
+        groups={"vel": ("vx", "vy"), "turn": ("turn_rate",)},
+        units={"pos": "m", "vel": "m/s", "turn": "rad/s", "time": "s"},
+        angles=("bearing",),
+    )

@@ -1,0 +1,83 @@
+"""Noise laws, and the contamination built on one: which readings it hits, in bursts or not, and dropouts."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field
+
+from outlierbench.errors import InputError
+from outlierbench.lanes.callback import argument_names
+from outlierbench.parts import Part, Probability, Registry, Table, checked, parameters_of
+
+Per = Literal["measurement", "component"]
+NOISE_LAWS: Registry[Part] = Registry("noise law")
+MODIFIERS = ("bursts", "dropout")
+_PROVIDED = ("clean", "nominal", "sd", "rng", "t", "memory", "out", "outlier")
+_RATIO_IN_BURSTS = 0.2
+
+Law = TypeVar("Law", bound=Callable[..., Any])
+
+
+def noise_law(name: str, *, ratio: float = 1.0) -> Callable[[Law], Law]:
+    """Register a function that gives a contaminated measurement (m,).
+
+    A share `ratio` of the readings follows the law and is labelled as outliers; the others get N(0, R).
+    The function takes, by name, what it needs of: `clean` (m,), the noiseless measurement; `nominal` (m,),
+    a draw from N(0, R); `sd` (m,), the roots of R's diagonal; `rng`; `t`; `memory` (m,), zero at first and kept
+    from step to step; `outlier` (m,), in which to set labels of its own; and `out`, to fill instead of returning.
+    Its keyword arguments can be set and swept as `noise.KEY`.
+    """
+
+    def register(law: Law) -> Law:
+        own = parameters_of(law, _PROVIDED)
+        if "ratio" in own:
+            raise InputError(f"noise law '{name}': give `ratio` to the decorator, which picks the readings to hit")
+        NOISE_LAWS.add(Part(name, law, {"ratio": (Probability, float(ratio)), "per": (Per, "measurement")} | own))
+        return law
+
+    return register
+
+
+class Bursts(Table):
+    """Outliers come from a two-state Markov chain, in bursts of this mean length (steps)."""
+
+    length: Annotated[float, Field(ge=1)] = 5.0
+
+
+class Dropout(Table):
+    """A share of the readings is missing."""
+
+    ratio: Probability = 0.1
+    per: Per = "measurement"
+
+
+class Noise:
+    """`Noise("mixture", ratio=0.2, bursts={"length": 5})`: a noise law with its parameters and modifiers."""
+
+    def __init__(self, name: str, /, bursts: Any = None, dropout: Any = None, **parameters: Any) -> None:
+        self.name, self.part = name, NOISE_LAWS[name]
+        self.bursts = None if bursts is None else checked(Bursts, bursts, "noise.bursts")
+        self.dropout = None if dropout is None else checked(Dropout, dropout, "noise.dropout")
+        self._has_ratio = "ratio" in parameters or self.part.defaults["ratio"] < 1
+        if self.bursts and not self._has_ratio:  # A law that hits every reading leaves no room for bursts.
+            parameters["ratio"] = _RATIO_IN_BURSTS
+        self.parameters = self.part.resolve(parameters, "noise", also=MODIFIERS)
+        self.ratio: float = self.parameters["ratio"]
+        self.enter = self.stay = self.ratio
+        if self.bursts and self.ratio < 1:
+            self.enter, self.stay = self.ratio / (1 - self.ratio) / self.bursts.length, 1 - 1 / self.bursts.length
+            if self.enter > 1 + 1e-12:
+                shortest = self.ratio / (1 - self.ratio)
+                raise InputError(f"noise.bursts.length: expected at least {shortest:.4g} at noise.ratio {self.ratio}")
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether it is known which readings are outliers. Heavy tails on every reading have no such split."""
+        return self.ratio < 1 or self.part.defaults["ratio"] < 1 or "outlier" in argument_names(self.part.function)
+
+    def table(self) -> Mapping[str, Any]:
+        """The scenario's `[noise]` table, with every default filled in."""
+        modifiers = {name: dict(getattr(self, name)) for name in MODIFIERS if getattr(self, name)}
+        # A ratio that depends on whether there are bursts stays open, since a sweep may switch them.
+        parameters = {key: value for key, value in self.parameters.items() if key != "ratio" or self._has_ratio}
+        return {"name": self.name, **parameters, **modifiers}

@@ -1,0 +1,65 @@
+"""How a model is written: a function of its parameters that returns a `System`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from outlierbench.parts import Part, Positive, Registry, parameters_of
+
+MODELS: Registry[Part] = Registry("model")
+REPLACEABLE = ("x0", "p0", "Q", "R")
+"""What a scenario can set on any model, whether or not the model has it as a parameter."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class System:
+    """x ← move(x) + N(0, Q) and y = measure(x) + N(0, R), with n states and m measured components.
+
+    `move` and `measure` take, by name, what they need of: `x` (n,); `t`, the time of the new state; `dt`;
+    `u` and `sensor`, this step's rows of `inputs` and `sensors`; `out`, to fill instead of returning;
+    the model's parameters; and the entries of `constants` and `work`.
+    A covariance is a matrix, its diagonal, or one variance.
+    """
+
+    move: Callable[..., Any]
+    measure: Callable[..., Any]
+    Q: Any
+    """(n, n) per step of the model's `dt`, or a function of `dt`. It may be singular."""
+    R: Any
+    """(m, m), positive definite. It sets m unless `measurements` does."""
+    x0: Any
+    """(n,) prior mean, which sets n."""
+    p0: Any
+    """(n, n) prior covariance. It may be singular."""
+    states: Sequence[str] = ()
+    measurements: Sequence[str] = ()
+    position: Sequence[str | int] = ()
+    """The states that `trmse_pos` scores, by name or index; all of them if empty."""
+    groups: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
+    """Other states to score: {"vel": ...} adds `trmse_vel`."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """For labels: the unit of "pos", of each group, and of "time"."""
+    angles: Sequence[str] = ()
+    """The names of the states and measured components that are angles, in rad."""
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    work: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Scratch arrays, by shape."""
+    inputs: Any = None
+    """(rows, k) control inputs, a row per step, repeated as needed."""
+    sensors: Any = None
+    """(rows, s) sensor data, such as an anchor's position, a row per step, repeated as needed."""
+
+
+Builder = TypeVar("Builder", bound=Callable[..., System])
+
+
+def model(name: str) -> Callable[[Builder], Builder]:
+    """Register a function that returns a `System`. Its keyword arguments can be set and swept as `model.KEY`."""
+
+    def register(build: Builder) -> Builder:
+        fields = parameters_of(build)
+        fields["dt"] = Positive, float(fields["dt"][1]) if "dt" in fields else 1.0
+        MODELS.add(Part(name, build, fields | {key: (Any, None) for key in REPLACEABLE if key not in fields}))
+        return build
+
+    return register

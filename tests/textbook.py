@@ -1,0 +1,249 @@
+"""Plain NumPy filters, written from the equations and sharing no code with the package."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.linalg import cholesky, inv, solve
+from scipy import stats
+from scipy.special import digamma, expit
+
+
+def wrap(angle):
+    return (angle + np.pi) % (2 * np.pi) - np.pi
+
+
+@dataclass
+class Problem:
+    f: object
+    h: object
+    Q: np.ndarray
+    R: np.ndarray
+    x0: np.ndarray
+    p0: np.ndarray
+    angles: tuple = ()
+
+
+def radar(dt=1.0, x0=(-10000, 10, 5000, -5, -0.053)):
+    def process_noise(dt):
+        Q = np.diag([0, 0, 0, 0, 1.75e-4 * dt])
+        Q[:2, :2] = Q[2:4, 2:4] = 0.1 * np.array([[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]])
+        return Q
+
+    def f(x, t):
+        w = x[4]
+        s, c = np.sin(w * dt), np.cos(w * dt)
+        a, b = dt * np.sinc(w * dt / np.pi), w * dt**2 / 2 * np.sinc(w * dt / 2 / np.pi) ** 2
+        return np.array([[1, a, 0, -b, 0], [0, c, 0, -s, 0], [0, b, 1, a, 0], [0, s, 0, c, 0], [0, 0, 0, 0, 1]]) @ x
+
+    def h(x):
+        return np.array([np.hypot(x[0], x[2]), np.arctan2(x[2], x[0])])
+
+    return Problem(f, h, process_noise(dt), np.diag([2500, 1.6e-3]), np.array(x0, float), process_noise(1.0), (1,))
+
+
+def unit_points(rule, n):
+    if rule == "cubature":
+        weights = np.full(2 * n, 0.5 / n)
+        return np.sqrt(n) * np.vstack([np.eye(n), -np.eye(n)]), weights, weights
+    if rule == "unscented":
+        alpha, beta, kappa = 1, 2, 1
+        spread = alpha**2 * (n + kappa) - n
+        mean_weights = np.array([spread] + [0.5] * 2 * n) / (n + spread)
+        cov_weights = mean_weights + np.eye(2 * n + 1)[0] * (1 - alpha**2 + beta)
+        return np.sqrt(n + spread) * np.vstack([np.zeros(n), np.eye(n), -np.eye(n)]), mean_weights, cov_weights
+    weights = np.prod(list(itertools.product([1 / 6, 2 / 3, 1 / 6], repeat=n)), axis=1)
+    return np.array(list(itertools.product([-(3**0.5), 0, 3**0.5], repeat=n))), weights, weights
+
+
+class Update:
+    """One step's prior and moments, with the missing components deleted."""
+
+    def __init__(self, problem, points, x, P, y, outlier):
+        self.keep = ~np.isnan(y)
+        self.problem, self.points, self.x, self.P, self.full_y = problem, points, x, P, y
+        self.R, self.m, self.outlier = problem.R[np.ix_(self.keep, self.keep)], self.keep.sum(), outlier[self.keep]
+        self.L = cholesky(self.R)
+        unit, wm, wc = points
+        X = x + unit @ cholesky(P).T
+        Z = np.array([problem.h(point) for point in X])
+        predicted = Z[0] + wm @ np.array([self.minus(z, Z[0]) for z in Z])
+        D = np.array([self.minus(z, predicted)[self.keep] for z in Z])
+        self.r, self.U, self.C = self.minus(y, predicted)[self.keep], D.T * wc @ D, (X - x).T * wc @ D
+        self.S = self.U + self.R
+
+    def minus(self, a, b):
+        difference = a - b
+        difference[list(self.problem.angles)] = wrap(difference[list(self.problem.angles)])
+        return difference
+
+    def error(self, x):
+        return self.minus(self.full_y, self.problem.h(x))[self.keep]
+
+    def kf(self, noise):
+        K = self.C @ inv(self.U + noise)
+        return self.x + K @ self.r, self.P - K @ (self.U + noise) @ K.T
+
+    def weighted(self, weights):
+        """Each whitened variance divided by its weight; a component of weight 0 is deleted."""
+        weights = np.broadcast_to(weights, self.m)
+        W = inv(self.L)[weights > 0]
+        S = W @ self.U @ W.T + np.diag(1 / weights[weights > 0])
+        K = self.C @ W.T @ inv(S)
+        return self.x + K @ W @ self.r, self.P - K @ S @ K.T
+
+    def B(self, x, P):
+        unit, wm, _ = self.points
+        errors = np.array([self.error(point) for point in x + unit @ cholesky(P).T])
+        return errors.T * wm @ errors
+
+    def T(self, x, P):
+        return np.trace(self.B(x, P) @ inv(self.R))
+
+    def W(self, x, P):
+        return np.diag(inv(self.L) @ self.B(x, P) @ inv(self.L).T)
+
+
+def od_ckf(u, iterations=3, e0=0.9, f0=0.1, form="consistent", tolerance=0, cutoff=1e-10):
+    z, e, f, previous = 1, e0, f0, None
+    for _ in range(iterations):
+        x, P = u.kf(u.R / z) if z > cutoff else (u.x, u.P)
+        if previous is not None and tolerance and np.linalg.norm(x - previous) <= tolerance * np.linalg.norm(previous):
+            break
+        g = f + 1 if form == "printed" else f
+        nominal, outlier = np.exp(digamma(e) - digamma(e + g) - u.T(x, P) / 2), np.exp(digamma(g) - digamma(e + g))
+        z, previous = nominal / (nominal + outlier), x
+        e, f = e0 + z, f0 + 1 - z
+    return x, P
+
+
+def stu_ckf(u, iterations=4, dof=4):
+    w = 1
+    for _ in range(iterations):
+        x, P = u.kf(u.R / w)
+        w = (dof + u.m) / (dof + u.T(x, P))
+    return x, P
+
+
+def m_estimator(weight):
+    def rule(u, iterations=1, whiten="R"):
+        r = u.r
+        for _ in range(iterations):
+            x, P = u.weighted([weight(abs(value)) for value in solve(cholesky(u.R if whiten == "R" else u.S), r)])
+            r = u.error(x)
+        return x, P
+
+    return rule
+
+
+def hampel(u, a=2, b=4, c=8):
+    return 1 if u <= a else a / u if u <= b else a * (c - u) / (u * (c - b)) if u <= c else 0
+
+
+def igg(u, k0=1.5, k1=3):
+    return 1 if u <= k0 else k0 / u * ((k1 - u) / (k1 - k0)) ** 2 if u <= k1 else 0
+
+
+def sor(u, epsilon=1e-6, theta=0.5):
+    weights = 1
+    for _ in range(4):
+        x, P = u.weighted(weights)
+        omega = 1 / (1 + epsilon**0.5 * (1 / theta - 1) * np.exp(np.minimum(u.W(x, P) * (1 - epsilon) / 2, 700)))
+        weights = omega + (1 - omega) * epsilon
+    return x, P
+
+
+def inverse_wishart(u, s=4):
+    noise = u.R
+    for _ in range(4):
+        x, P = u.kf(noise)
+        noise = (s * u.R + u.B(x, P)) / (s + 1)
+    return x, P
+
+
+def nuv(u):
+    weights = 1
+    for _ in range(8):
+        x, P = u.weighted(weights)
+        weights = 1 / np.maximum(1, u.W(x, P))
+    return x, P
+
+
+def correntropy(u, sigma=2):
+    H, root, x = u.C.T @ inv(u.P), cholesky(u.P), u.x
+    omega = u.U - H @ u.P @ H.T  # The linearisation error, zero for a linear sensor.
+
+    def inflate(L, error):
+        return L / np.maximum(np.exp(-(solve(L, error) ** 2) / (2 * sigma**2)), 1e-8) @ L.T
+
+    for _ in range(4):
+        P, R = inflate(root, u.x - x), inflate(u.L, u.error(x))
+        K = P @ H.T @ inv(H @ P @ H.T + omega + R)
+        x = u.x + K @ u.r
+    A = np.eye(len(x)) - K @ H
+    return x, A @ u.P @ A.T + K @ (u.R + omega) @ K.T
+
+
+def saturated(u):
+    H, K, x = u.C.T @ inv(u.P), u.C @ inv(u.S), u.x
+    for _ in range(3):
+        shift, misfit = x - u.x, u.r - H @ (x - u.x)
+        a = min(1, (stats.chi2.ppf(0.7, len(x)) / max(shift @ solve(u.P, shift), 1e-300)) ** 0.5)
+        b = min(1, (stats.chi2.ppf(0.7, u.m) / (misfit @ solve(u.R, misfit))) ** 0.5)
+        x = x + b * K @ misfit - a * (np.eye(len(x)) - K @ H) @ shift
+    return x, u.kf(u.R)[1]
+
+
+def gaussian_sum(u, ratio=0.1, inflation=100):
+    def log_density(S):
+        return -(u.r @ solve(S, u.r) + np.linalg.slogdet(S)[1]) / 2
+
+    wide = expit(np.log(ratio / (1 - ratio)) + log_density(u.U + inflation * u.R) - log_density(u.S))
+    parts = [(1 - wide, *u.kf(u.R)), (wide, *u.kf(inflation * u.R))]
+    mean = sum(p * x for p, x, _ in parts)
+    return mean, sum(p * (P + np.outer(x - mean, x - mean)) for p, x, P in parts)
+
+
+RULES = {
+    "ckf": lambda u: u.kf(u.R),
+    "genie": lambda u: u.weighted(1.0 - u.outlier),
+    "gate": lambda u: u.kf(u.R) if u.r @ solve(u.S, u.r) <= stats.chi2.ppf(0.99, u.m) else (u.x, u.P),
+    "od-ckf": od_ckf,
+    "stu-ckf": stu_ckf,
+    "huber-cif": m_estimator(lambda u: 1 if u <= 1.345 else 1.345 / u),
+    "hampel-cif": m_estimator(hampel),
+    "igg-cif": m_estimator(igg),
+    "wolf-md": lambda u: u.kf(u.R * (1 + u.r @ solve(u.R, u.r) / 16)),
+    "wolf-imq": lambda u: u.kf(u.R * (1 + u.r @ u.r / 16)),
+    "wolf-tmd": lambda u: u.kf(u.R) if u.r @ solve(u.R, u.r) <= 16 else (u.x, u.P),
+    "sor": sor,
+    "inverse-wishart": inverse_wishart,
+    "nuv": nuv,
+    "correntropy": correntropy,
+    "saturated": saturated,
+    "gaussian-sum": gaussian_sum,
+}
+
+
+def run(problem, measurements, name, outliers=None, points="cubature", dt=1.0, **parameters):
+    """Means and covariances of one track."""
+    x, P, rule = problem.x0, problem.p0, unit_points(points, len(problem.x0))
+    unit, wm, wc = rule
+    means, covs = [], []
+    for step, y in enumerate(measurements):
+        X = np.array([problem.f(point, (step + 1) * dt) for point in x + unit @ cholesky(P).T])
+        x = wm @ X
+        P = (X - x).T * wc @ (X - x) + problem.Q
+        if not np.isnan(y).all():
+            outlier = np.zeros(len(y)) if outliers is None else outliers[step]
+            x, P = RULES[name](Update(problem, rule, x, P, y, outlier), **parameters)
+        means.append(x)
+        covs.append(P)
+    return np.array(means), np.array(covs)
+
+
+def assert_agrees(mean, cov, expected, tolerance=1e-6):
+    """Means to a share of their standard deviations, and covariances likewise."""
+    sd = np.sqrt(np.einsum("tii->ti", expected[1]))
+    assert np.abs((mean - expected[0]) / sd).max() < tolerance
+    assert np.abs((cov - expected[1]) / sd[:, :, None] / sd[:, None, :]).max() < tolerance
