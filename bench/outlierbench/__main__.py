@@ -1,0 +1,3 @@
+from outlierbench.cli import main
+
+main()

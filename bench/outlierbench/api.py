@@ -1,0 +1,95 @@
+"""The public names: load a scenario, simulate it, estimate, and run a whole comparison."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from outlierbench.errors import InputError, unknown
+from outlierbench.experiments.scenario import Scenario
+from outlierbench.experiments.scenario_files import nest, override, read_scenario
+from outlierbench.experiments.tracking import TrackingScenario
+from outlierbench.filters.estimation import Track, estimate
+from outlierbench.filters.external import python_filter
+from outlierbench.filters.rules import update_rule, weight_rule
+from outlierbench.filters.step import Step
+from outlierbench.lanes.maths import digamma, sigmoid, wrap
+from outlierbench.models import simulation
+from outlierbench.models.model import Model
+from outlierbench.models.noise import noise_law
+from outlierbench.models.simulation import Data
+from outlierbench.models.system import System, model
+from outlierbench.threads import thread_count
+
+if TYPE_CHECKING:
+    from outlierbench.result import Result
+
+__all__ = [
+    "Data",
+    "Model",
+    "Scenario",
+    "Step",
+    "System",
+    "Track",
+    "digamma",
+    "estimate",
+    "load",
+    "model",
+    "noise_law",
+    "python_filter",
+    "run",
+    "sigmoid",
+    "simulate",
+    "update_rule",
+    "weight_rule",
+    "wrap",
+]
+
+_KINDS: dict[str, type[Scenario]] = {"tracking": TrackingScenario}
+
+
+def load(source: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Any:
+    """The scenario of a built-in name or a TOML file, with dotted keys changed, as in {"noise.ratio": 0.3}.
+
+    Everything is checked here, each cell of a sweep too. {"sweep.noise.ratio": [0, 0.1]} sweeps a key.
+    """
+    if not isinstance(source, (str, os.PathLike)):
+        raise InputError(f"expected a scenario, a built-in name or a path, got {source!r:.80}")
+    table = override(read_scenario(source), nest(overrides or {}))
+    kind = table.get("kind", "tracking")
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise unknown("kind", kind, _KINDS)
+    return _KINDS[kind](Path(source).stem, table)
+
+
+def _as_scenario(scenario: Scenario | str | os.PathLike[str], overrides: Mapping[str, Any]) -> Scenario:
+    return scenario.with_overrides(overrides) if isinstance(scenario, Scenario) else load(scenario, overrides)
+
+
+def simulate(scenario: Scenario | str | os.PathLike[str], *, jobs: int | None = None) -> Data:
+    """The runs that `run` scores, at the scenario's settings before any sweep."""
+    scenario = _as_scenario(scenario, {})
+    if not isinstance(scenario, TrackingScenario):
+        raise InputError(f"{scenario.name}: expected a tracking scenario")
+    return simulation.simulate(scenario.world, scenario.runs, scenario.steps, scenario.seed, thread_count(jobs))
+
+
+def run(
+    scenario: Scenario | str | os.PathLike[str],
+    filters: Sequence[str] | None = None,
+    *,
+    baseline: str | None = None,
+    tune: bool | None = None,
+    jobs: int | None = None,
+    progress: bool | None = None,
+) -> "Result":
+    """Run every cell of a scenario. `filters`, `baseline` and `tune` replace the scenario's own.
+
+    `jobs` threads work, by default one per core; the numbers do not depend on it.
+    `progress` shows a bar, by default only on a terminal.
+    """
+    from outlierbench.result import compute
+
+    given = {"filters": filters, "baseline": baseline, "tune": tune}
+    scenario = _as_scenario(scenario, {key: value for key, value in given.items() if value is not None})
+    return compute(scenario, thread_count(jobs), progress)

@@ -1,0 +1,154 @@
+"""The commands and their options. Each imports what it needs, so that `--help` is quick."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from outlierbench import __version__
+from outlierbench.errors import InputError, unknown
+from outlierbench.report.studies import STUDIES
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Plugins = Annotated[
+    list[Path],
+    typer.Option("--plugin", metavar="FILE", help="A Python file with parts of your own.", show_default=False),
+]
+Settings = Annotated[
+    list[str], typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the scenario.", show_default=False)
+]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", "-j", help="Threads; one per core by default. Results do not depend on it.")
+]
+Progress = Annotated[
+    bool | None, typer.Option(help="Show a progress bar; by default only on a terminal.", show_default=False)
+]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def outlierbench(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Monte-Carlo benchmarks of state estimation under outliers."""
+
+
+@app.command("list")
+def list_parts(plugins: Plugins = []) -> None:
+    """Show the scenarios, filters, noise laws and models, with their defaults."""
+    from outlierbench.cli.listing import catalogue
+    from outlierbench.cli.plugins import load_plugins
+
+    load_plugins(plugins)
+    print(catalogue())
+
+
+@app.command()
+def run(
+    scenario: Annotated[str, typer.Argument(help="A built-in name or a TOML file.")],
+    filters: Annotated[
+        list[str],
+        typer.Option(
+            "--filter",
+            "-f",
+            metavar="NAME[:KEY=VALUE,...]",
+            help="Replaces the scenario's filters.",
+            show_default=False,
+        ),
+    ] = [],
+    settings: Settings = [],
+    sweeps: Annotated[
+        list[str], typer.Option("--sweep", metavar="KEY=A,B,...", help="Run each value of a key.", show_default=False)
+    ] = [],
+    baseline: Annotated[str | None, typer.Option(metavar="FILTER", help="Add paired ratios to this filter.")] = None,
+    tune: Annotated[
+        bool | None,
+        typer.Option(help="Tune each filter's constants in each cell, on separate runs.", show_default=False),
+    ] = None,
+    plugins: Plugins = [],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default a new folder under results/runs.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite a different run's results.")] = False,
+    jobs: Jobs = None,
+    progress: Progress = None,
+) -> None:
+    """Run a scenario, print its table, and write tables and figures to a folder."""
+    from outlierbench import api
+    from outlierbench.cli.overrides import parse_overrides
+    from outlierbench.cli.plugins import load_plugins
+    from outlierbench.experiments.folders import check_folder, run_identity
+
+    load_plugins(plugins)
+    given = {"filters": filters or None, "baseline": baseline, "tune": tune}
+    loaded = api.load(
+        scenario, parse_overrides(settings, sweeps) | {key: value for key, value in given.items() if value is not None}
+    )
+    if out:
+        check_folder(out, run_identity(loaded), force)
+    result = api.run(loaded, jobs=jobs, progress=progress)
+    print(result, flush=True)
+    print(f"Wrote {result.save(out, force=force)}")
+
+
+@app.command()
+def reproduce(
+    studies: Annotated[list[str] | None, typer.Argument(help=f"Any of {', '.join(STUDIES)}; by default all.")] = None,
+    settings: Settings = [],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where results/ and plots/ go; by default here.")
+    ] = None,
+    jobs: Jobs = None,
+    progress: Progress = None,
+) -> None:
+    """Write the papers' tables to results/ and their figures to plots/."""
+    from outlierbench.cli.overrides import parse_overrides
+    from outlierbench.report.study import Study
+    from outlierbench.threads import thread_count
+
+    for name in set(studies or ()) - set(STUDIES):
+        raise unknown("study", name, STUDIES)
+    if settings and not out:
+        raise InputError("--set changes the experiments, so give --out a folder of their own")
+    for name in studies or STUDIES:
+        began, root = time.perf_counter(), out or Path()
+        Study(name, root, parse_overrides(settings, []), thread_count(jobs), progress).reproduce()
+        print(
+            f"Wrote {root / 'results' / name} and {root / 'plots' / name} in {time.perf_counter() - began:.0f} s",
+            flush=True,
+        )
+    print(f"Claims and verdicts: {root / 'results' / 'README.md'}")
+
+
+@app.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="A Python file with parts of your own.")],
+    scenario: Annotated[
+        str, typer.Option(help="Gives the model on which filters and noise laws are checked.")
+    ] = "radar",
+) -> None:
+    """Run the conformance checks on the parts that a file defines. Exits with 1 if any fails."""
+    from outlierbench import api
+    from outlierbench.cli.plugins import load_plugins
+    from outlierbench.experiments.conformance import check_part
+
+    parts = load_plugins([file])
+    if not parts:
+        raise InputError(
+            f"{file}: defines no filter, model or noise law; decorate a function, as in @ob.weight_rule('name')"
+        )
+    model, failures = api.load(scenario).model, 0
+    for kind, part in parts:
+        print(f"{kind} {part.name}")
+        for description, problem in check_part(kind, part, model):
+            print(f"  FAIL  {description}: {problem}" if problem else f"  ok    {description}", flush=True)
+            failures += bool(problem)
+    print(f"{failures} failed" if failures else "All checks passed")
+    raise typer.Exit(1 if failures else 0)

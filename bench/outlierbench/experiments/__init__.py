@@ -1,0 +1,1 @@
+"""Scenarios, the runner, metrics and saved results."""

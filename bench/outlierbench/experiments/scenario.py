@@ -1,0 +1,97 @@
+"""What all kinds of scenario share: a table of settings, and the cells of its sweep."""
+
+import copy
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import Field
+
+from outlierbench.errors import InputError, unknown
+from outlierbench.experiments.scenario_files import nest, override
+from outlierbench.parts import Part, Table
+
+FORMAT = 1
+"""The version of scenario files and saved results."""
+MAX_CELLS = 10_000
+
+
+class CommonSettings(Table):
+    """The keys of every scenario."""
+
+    format: Annotated[int, Field(ge=1, le=FORMAT)] = FORMAT
+    kind: str = "tracking"
+    description: str = ""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    sweep: dict[str, Any] = {}
+    cases: dict[str, dict[str, Any]] = {}
+    case: str | None = None
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return [_without_none(item) for item in value] if isinstance(value, list) else value
+
+
+class Scenario:
+    """A checked scenario. `sweep` maps each swept key to its values; `[cases.NAME]` tables are swept as `case`."""
+
+    fixed_keys: tuple[str, ...] = tuple(CommonSettings.model_fields.keys() - {"seed", "case"})
+    """Keys that cannot differ between cells."""
+
+    def __init__(self, name: str, table: Mapping[str, Any]) -> None:
+        self.name, self._table = name, copy.deepcopy(dict(table))
+        self.sweep: dict[str, list[Any]] = dict(table.get("sweep", {}))
+        self._cases = table.get("cases", {})
+        if not isinstance(self._cases, dict) or not all(isinstance(case, dict) for case in self._cases.values()):
+            raise InputError("cases: expected tables of overrides, as in [cases.NAME]")
+        if self._cases and "case" not in self.sweep and "case" not in table:
+            self.sweep = {"case": list(self._cases), **self.sweep}
+        for key, values in self.sweep.items():
+            if not isinstance(values, list) or not values:
+                raise InputError(f"sweep of {key}: expected a list of values, got {values!r:.80}")
+        if (cells := math.prod(map(len, self.sweep.values()))) > MAX_CELLS:
+            raise InputError(f"sweep: {cells:,} cells; the limit is {MAX_CELLS:,}")
+        for key, values in self.sweep.items():
+            if any(value in values[:index] for index, value in enumerate(values)):
+                raise InputError(f"sweep of {key}: expected each value once, got {values!r:.80}")
+        for key in itertools.chain(self.sweep, *self._cases.values()):
+            if key.partition(".")[0] in self.fixed_keys:
+                raise InputError(f"'{key}' is the same for a whole run, so it cannot be swept or set in a case")
+
+    def __repr__(self) -> str:
+        return f"<scenario {self.name!r}>"
+
+    def points(self) -> Iterator[dict[str, Any]]:
+        """The swept keys' values in each cell. Without a sweep there is one cell."""
+        return (dict(zip(self.sweep, values, strict=True)) for values in itertools.product(*self.sweep.values()))
+
+    def table_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings of one cell: the scenario's, then its case's, then the swept values."""
+        table, case = self._table, point.get("case", self._table.get("case"))
+        if case is not None:
+            if not isinstance(case, str) or case not in self._cases:
+                raise unknown("case", case, self._cases)
+            table = override(table, nest(self._cases[case]))
+        return override(table, nest(point))
+
+    def with_overrides(self, overrides: Mapping[str, Any]) -> Self:
+        """A new scenario with dotted keys changed, as in {"noise.ratio": 0.3}."""
+        return type(self)(self.name, override(self._table, nest(overrides))) if overrides else self
+
+    def resolved(self) -> dict[str, Any]:
+        """The table with every default filled in."""
+        raise NotImplementedError
+
+    def parts(self) -> list[Part]:
+        """The registered parts that a run of it uses."""
+        return []
+
+    def to_toml(self) -> str:
+        """A file that repeats this scenario without any other."""
+        return tomli_w.dumps(
+            {key: value for key, value in _without_none(self.resolved()).items() if value not in ({}, [])}
+        )

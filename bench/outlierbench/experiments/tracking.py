@@ -1,0 +1,162 @@
+"""Tracking scenarios: a model, its noise, and the filters to compare."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from outlierbench.errors import InputError
+from outlierbench.experiments.scenario import CommonSettings, Scenario
+from outlierbench.filters.base import FILTERS, Choice, parse_filter
+from outlierbench.models.model import Model
+from outlierbench.models.noise import Noise
+from outlierbench.models.world import World
+from outlierbench.parts import Part, Positive, Table, checked
+
+MAX_RUNS = 100_000_000
+MAX_STEPS = 2_000_000
+
+
+class Tuning(Table):
+    """Every filter is tried at `budget` settings, each on the same `runs`, which are not those reported."""
+
+    budget: Annotated[int, Field(ge=4, le=10_000)] = 32
+    runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] = 1000
+
+
+class Tuned(Table):
+    """What tuning chose for one filter in one cell."""
+
+    filter: str
+    cell: dict[str, Any] = {}
+    constants: dict[str, Any]
+
+
+class Settings(CommonSettings):
+    """The keys of a tracking scenario. A table named after a filter holds that filter's parameters."""
+
+    runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] = 1000
+    steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] = 100
+    filters: Annotated[list[str], Field(min_length=1, max_length=1000)] = ["ckf", "od-ckf"]
+    baseline: str | None = None
+    lost_distance: Positive | None = None
+    tune: bool = False
+    model: dict[str, Any]
+    noise: dict[str, Any] = {"name": "gaussian"}
+    truth: dict[str, Any] = {}
+    tuning: dict[str, Any] = {}
+    tuned: list[dict[str, Any]] = []
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One point of the sweep, checked and ready to run."""
+
+    point: dict[str, Any]
+    settings: Settings
+    model: Model
+    world: World
+    choices: list[Choice]
+    pinned: dict[str, set[str]]
+    """For each filter's label, the parameters that the user chose, which tuning leaves alone."""
+    tuned: dict[str, dict[str, Any]]
+
+
+def _split_name(table: Mapping[str, Any], where: str) -> tuple[str, dict[str, Any]]:
+    if "name" not in table:
+        raise InputError(f"{where}.name is missing")
+    return table["name"], {key: value for key, value in table.items() if key != "name"}
+
+
+class TrackingScenario(Scenario):
+    """`model`, `noise`, `runs`, `steps`, `seed` and `filters` are the settings before any sweep."""
+
+    fixed_keys = (*Scenario.fixed_keys, "filters", "baseline", "tune", "tuning", "tuned")
+
+    def __init__(self, name: str, table: Mapping[str, Any]) -> None:
+        super().__init__(name, table)
+        self._models: dict[str, Model] = {}
+        self.settings, self._filter_tables = self._check(table)
+        self.baseline = self.settings.baseline or None
+        self.filters = list(dict.fromkeys([*self.settings.filters, *filter(None, [self.baseline])]))
+        self.tuning = checked(Tuning, self.settings.tuning, "tuning")
+        self._tuned: dict[str, list[Tuned]] = {}
+        for entry in (checked(Tuned, entry, "tuned") for entry in self.settings.tuned):
+            self._tuned.setdefault(entry.filter, []).append(entry)
+
+        unswept, _ = self._check(self.table_at({}))
+        self.model, self.world = self._world(unswept)
+        self.noise, self.runs, self.steps, self.seed = self.world.noise, unswept.runs, unswept.steps, unswept.seed
+        self.cells = [self._cell(point) for point in self.points()]
+        self._check_use_of_filters()
+
+    @staticmethod
+    def _check(table: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+        filter_tables = {
+            key: value for key, value in table.items() if key in FILTERS and key not in Settings.model_fields
+        }
+        for name, parameters in filter_tables.items():
+            if not isinstance(parameters, Mapping):
+                raise InputError(f"{name}: expected a table of the filter's parameters, got {parameters!r:.80}")
+            FILTERS[name].resolve(parameters, name)
+        rest = {key: value for key, value in table.items() if key not in filter_tables}
+        if isinstance(rest.get("filters"), str):
+            rest["filters"] = [rest["filters"]]
+        return checked(Settings, rest, "", also=[part.name for part in FILTERS]), filter_tables
+
+    def _world(self, settings: Settings) -> tuple[Model, World]:
+        key = repr(settings.model)
+        if key not in self._models:  # Cells that share a model share its work arrays.
+            name, parameters = _split_name(settings.model, "model")
+            self._models[key] = Model(name, **parameters)
+        name, parameters = _split_name(settings.noise, "noise")
+        return self._models[key], World(self._models[key], Noise(name, **parameters), settings.truth)
+
+    def _cell(self, point: dict[str, Any]) -> Cell:
+        settings, filter_tables = self._check(self.table_at(point))
+        cell = Cell(point, settings, *self._world(settings), [], {}, {})
+        place = {"case": settings.case, **point}
+        for label in self.filters:
+            part, inline = parse_filter(label)
+            if part.reference and not part.can_be_told(cell.world):
+                continue
+            table = filter_tables.get(part.name, {}).items()
+            chosen = {
+                key: value for key, value in table if value != part.defaults[key] or f"{part.name}.{key}" in point
+            }
+            cell.pinned[label] = {*inline, *chosen}
+            entries = [entry for entry in self._tuned.get(label, []) if entry.cell.items() <= place.items()]
+            constants = entries[-1].constants if entries and not settings.tune else {}
+            cell.tuned[label] = {key: value for key, value in constants.items() if key not in cell.pinned[label]}
+            cell.choices.append(Choice.of(label, cell.model, cell.tuned[label] | chosen))
+        return cell
+
+    def _check_use_of_filters(self) -> None:
+        for label in self.filters:
+            runs_in = [label in cell.pinned for cell in self.cells]
+            if not any(runs_in) or (not all(runs_in) and (label == self.baseline or len(self.filters) == 1)):
+                noise = self.cells[runs_in.index(False)].world.noise
+                raise InputError(
+                    f"filter '{label}' is a reference, and noise law '{noise.name}' lacks what it must be told"
+                )
+        names = {parse_filter(label)[0].name for label in self.filters}
+        for key in self.sweep:
+            name = key.partition(".")[0]
+            if name in FILTERS and name not in names and name not in Settings.model_fields:
+                raise InputError(f"sweep of {key}: '{name}' is not among the filters ({', '.join(self.filters)})")
+
+    def parts(self) -> list[Part]:
+        used = [
+            (cell.model.part, cell.world.noise.part, *(choice.part for choice in cell.choices)) for cell in self.cells
+        ]
+        return list(dict.fromkeys(part for parts in used for part in parts))
+
+    def resolved(self) -> dict[str, Any]:
+        model, world = self._world(self.settings)
+        table = dict(self.settings) | {"filters": self.filters, "tuning": dict(self.tuning)}
+        table |= {"model": {"name": model.name, **model.parameters}, "noise": world.noise.table()}
+        for part in (parse_filter(label)[0] for label in self.filters):
+            if part.name not in Settings.model_fields:
+                table[part.name] = part.resolve(self._filter_tables.get(part.name, {}), part.name)
+        return table

@@ -1,0 +1,128 @@
+"""Tables as plain text, Markdown, LaTeX and CSV. Users' text stays text in all of them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+from tabulate import tabulate
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*-`'"},  # Else read as an option or a ligature.
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': r'\texttt{"}'},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+    **{"†": r"\dag{}", "‡": r"\ddag{}", "–": "--", "−": "$-$", "≤": r"$\le$", "≥": r"$\ge$", "∞": r"$\infty$"},
+}
+_LATEX_GREEK = set("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ")
+_LATEX_AS_IS = set("ßæÆøØœŒłŁ°±×²³µ·")
+_LATEX_ACCENTS = set("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327")
+
+# The first and last lines make a whole document of a file that is compiled alone, and do nothing under \input.
+_LATEX_FILE = r"""\expandafter\ifx\csname @nodocument\endcsname\relax\def\tableend{}\else
+\documentclass{article}\usepackage[paperwidth=WIDTHem,paperheight=HEIGHTem,margin=1em]{geometry}
+\pagestyle{empty}\def\tableend{\end{document}}\begin{document}\fi
+\noindent BODY
+\tableend
+"""
+
+
+class Bold(str):
+    """A cell to set in bold."""
+
+
+def number(value: float, digits: int = 4) -> str:
+    """`value` to about `digits` significant figures; a dash if there is none."""
+    if math.isnan(value):
+        return "–"
+    if value == 0 or not 1e-3 <= abs(value) < 1e6:
+        return f"{value:.{digits - 1}g}"
+    return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def with_interval(value: float, low: float, high: float, digits: int = 4) -> str:
+    """As in 101.3 [96.1, 106.8]: the bounds get as many decimals as the value."""
+    text = number(value, digits)
+    if math.isnan(low) or math.isnan(value):
+        return text
+    style = f".{digits - 1}g" if "e" in text or not high < 1e6 else f".{len(text.partition('.')[2])}f"
+    return f"{text} [{low:{style}}, {high:{style}}]"
+
+
+def markdown_text(text: str) -> str:
+    """`text` with nothing that Markdown would act on."""
+    marks = r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[])"
+    return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX_GREEK:
+        *_, case, _, name = unicodedata.name(character).replace("LAMDA", "LAMBDA").split()
+        return f"$\\{name.lower() if case == 'SMALL' else name.title()}$"
+    base, *accents = list(unicodedata.normalize("NFD", character))
+    is_latin = character in _LATEX_AS_IS or (
+        " " <= base <= "~" and set(accents) <= _LATEX_ACCENTS and character < "\u0180"
+    )
+    return _LATEX.get(character, character if is_latin else f"U+{ord(character):04X}")
+
+
+def latex_text(text: str) -> str:
+    """`text` for pdfLaTeX without packages. A character that it has no glyph for becomes its code point."""
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", " ".join(text.split()))))
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Cells that are already words. The first `labels` columns are set left, the others right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+    notes: Sequence[str] = ()
+
+    def _render(self, style: str, escape: Callable[[str], str], bold: str) -> str:
+        rows = [[bold % escape(cell) if isinstance(cell, Bold) else escape(cell) for cell in row] for row in self.rows]
+        alignment = ["left" if column < self.labels else "right" for column in range(len(self.header))]
+        return str(tabulate(rows, list(map(escape, self.header)), style, disable_numparse=True, colalign=alignment))
+
+    def text(self) -> str:
+        """For a terminal, with a star for bold."""
+        notes = [note.replace("Bold:", "*:", 1) for note in self.notes]
+        return "\n".join([self._render("simple", str, "%s *"), *notes])
+
+    def markdown(self) -> str:
+        """A pipe table."""
+        return "\n\n".join([self._render("pipe", markdown_text, "**%s**"), *map(markdown_text, self.notes)]) + "\n"
+
+    def latex(self) -> str:
+        """A `tabular` that compiles alone and under \\input."""
+        body = "\n\\par\\noindent ".join(
+            [self._render("latex_raw", latex_text, r"\textbf{%s}"), *map(latex_text, self.notes)]
+        )
+        width = sum(2 + 0.6 * max(map(len, column)) for column in zip(self.header, *self.rows, strict=True))
+        height = 8 + 1.2 * len(self.rows) + 4 * len(self.notes)
+        page = _LATEX_FILE.replace("WIDTH", f"{min(max(width, 40), 1600):.0f}").replace(
+            "HEIGHT", f"{min(height, 1600):.0f}"
+        )
+        return page.replace("BODY", body)
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """`frame` as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+    texts = {name: frame[name].map(as_text) for name in frame.columns if not pd.api.types.is_numeric_dtype(frame[name])}
+    return str(frame.assign(**texts).rename(columns=as_text).to_csv(index=False, lineterminator="\n")).encode()
+
+
+def table_files(stem: str, frame: pd.DataFrame, table: TextTable) -> dict[str, bytes]:
+    """The numbers in full as CSV, and the table for reading as Markdown and LaTeX."""
+    return {
+        f"{stem}.csv": csv_bytes(frame),
+        f"{stem}.md": table.markdown().encode(),
+        f"{stem}.tex": table.latex().encode(),
+    }

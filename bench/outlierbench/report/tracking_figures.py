@@ -1,0 +1,273 @@
+"""The figures of a tracking experiment, chosen to suit its sweep."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from outlierbench.experiments.comparison import Comparison, nees_band, point_columns
+from outlierbench.report.style import NewFigure, filter_styles, house_style, legend_beside, plain_log_axis
+from outlierbench.report.tables import number
+from outlierbench.report.tracking_table import marked_label, quantity, unit_suffix, value_text
+
+_MAX_PANELS = 16
+_MAX_TICKS = 25
+_KEY_LABELS = {"noise.ratio": "Share of outliers λ", "noise.inflation": "Variance inflation α"}
+_METRICS = {"trmse_pos": "TRMSE", "median_pos": "median error"}
+
+
+def _panels(new_figure: NewFigure, count: int, size: tuple[float, float], **sharing: Any) -> tuple[Figure, list[Axes]]:
+    columns = count if count <= 3 else math.ceil(math.sqrt(count))
+    rows = math.ceil(count / columns)
+    figure = new_figure(figsize=(size[0] * columns + 1.8, max(3.2, size[1] * rows + 0.6)))
+    panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for index in range(count, len(panels)):
+        panels[index].remove()
+        panels[index - columns].tick_params(labelbottom=True)
+    return figure, panels[:count]
+
+
+def _metrics_shown(comparison: Comparison) -> list[str]:
+    return list(_METRICS) if comparison.summary["dominated"].any() else ["trmse_pos"]
+
+
+def _point_text(point: dict[str, Any]) -> str:
+    values = point_columns(point).items()
+    return ", ".join(value_text(value) if key == "case" else f"{key} = {value_text(value)}" for key, value in values)
+
+
+def _is_wide(values: Any) -> bool:
+    finite = np.asarray(values, float)[np.isfinite(np.asarray(values, float))]
+    return bool(finite.size and finite.min() > 0 and finite.max() > 4 * finite.min())
+
+
+def _styles(comparison: Comparison) -> dict[str, dict[str, Any]]:
+    return filter_styles(comparison.scenario.filters)
+
+
+def draw_curves(axes: Axes, comparison: Comparison, column: str = "trmse_pos", without: Sequence[str] = ()) -> None:
+    """A metric against the one swept key, with its 95% band."""
+    [key], styles = comparison.scenario.sweep, _styles(comparison)
+    summary = comparison.summary[~comparison.summary["filter"].isin(without)]
+    for label, rows in summary.sort_values(key, kind="stable").groupby("filter", sort=False):
+        axes.plot(rows[key], rows[column], markevery=max(1, len(rows) // 15), **styles[label])
+        axes.fill_between(
+            rows[key], rows[f"{column}_lo"], rows[f"{column}_hi"], color=styles[label]["color"], alpha=0.13, lw=0
+        )
+    axes.set(xlabel=_KEY_LABELS.get(key, key), ylabel=quantity(comparison.scenario, _METRICS[column]))
+    if summary[key].min() > 0 and summary[key].max() >= 20 * summary[key].min():
+        plain_log_axis(axes, "x")
+    if _is_wide(summary[column]):
+        finite = summary[column][np.isfinite(summary[column])]
+        axes.set_ylim(finite.min() / 1.25, finite.max() * 1.25)  # A dominated row's band can span decades.
+        plain_log_axis(axes, "y")
+
+
+def _curves(comparison: Comparison, new_figure: NewFigure) -> Figure:
+    figure, panels = _panels(new_figure, len(_metrics_shown(comparison)), (4.2, 2.8))
+    for axes, column in zip(panels, _metrics_shown(comparison), strict=True):
+        draw_curves(axes, comparison, column)
+    legend_beside(figure)
+    return figure
+
+
+def _ranking(comparison: Comparison, new_figure: NewFigure) -> Figure:
+    metrics, styles = _metrics_shown(comparison), _styles(comparison)
+    rows = comparison.summary.sort_values(metrics[-1], ascending=False).to_dict("records")
+    figure = new_figure(figsize=(2 + 3.5 * len(metrics), 1 + 0.28 * min(len(rows), 200)))
+    for axes, column in zip(figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0], metrics, strict=True):
+        for height, row in enumerate(rows):
+            axes.plot(
+                [row[f"{column}_lo"], row[f"{column}_hi"]], [height, height], color=styles[row["filter"]]["color"]
+            )
+            axes.plot(row[column], height, **styles[row["filter"]])
+        axes.set_yticks(range(len(rows)), map(marked_label, rows))
+        axes.set(
+            xlabel=f"{quantity(comparison.scenario, _METRICS[column])}, with 95% intervals",
+            ylim=(-0.6, len(rows) - 0.4),
+        )
+        if _is_wide(comparison.summary[column]):
+            plain_log_axis(axes, "x")
+    return figure
+
+
+def _over_time(comparison: Comparison, new_figure: NewFigure, with_nees: bool) -> Figure:
+    scenario, styles = comparison.scenario, _styles(comparison)
+    shown = np.unique(np.linspace(0, len(scenario.cells) - 1, _MAX_PANELS).round().astype(int))
+    figure, panels = _panels(new_figure, len(shown), (4.2, 2.8) if len(shown) == 1 else (2.7, 2.0))
+    for axes, index in zip(panels, shown, strict=True):
+        cell, scores = scenario.cells[index], comparison.scores[index]
+        curves = {label: score.nees_over_time if with_nees else score.rmse_over_time for label, score in scores.items()}
+        time, spacing = cell.model.dt * np.arange(1, cell.settings.steps + 1), max(1, cell.settings.steps // 6)
+        for order, (label, curve) in enumerate(curves.items()):
+            axes.plot(time, curve, markevery=(order * spacing // len(curves), spacing), linewidth=1, **styles[label])
+        if with_nees:
+            axes.axhspan(*nees_band(cell.model.n, cell.settings.runs), color="#BBBBBB", lw=0, label="95% χ² band")
+        axes.set_title(_point_text(cell.point))
+        if _is_wide(list(curves.values())):
+            plain_log_axis(axes, "y")
+    across, up = f"Time{unit_suffix(scenario, 'time')}", "NEES" if with_nees else quantity(scenario, "RMSE")
+    if len(panels) == 1:
+        panels[0].set(xlabel=across, ylabel=up)
+    else:
+        figure.supxlabel(across, size="medium")
+        figure.supylabel(up, size="medium")
+    legend_beside(figure)
+    return figure
+
+
+def accuracy_against_time(comparison: Comparison, new_figure: NewFigure) -> Figure:
+    """Each filter's error against its filtering time, as geometric means over the cells that all filters ran."""
+    scenario, styles = comparison.scenario, _styles(comparison)
+    complete = [len(scores) == len(scenario.filters) for scores in comparison.scores for _ in scores]
+    summary = comparison.summary[complete] if any(complete) else comparison.summary
+    figure, panels = _panels(new_figure, len(_metrics_shown(comparison)), (4.2, 2.8 + 0.08 * min(len(styles), 40)))
+    for axes, column in zip(panels, _metrics_shown(comparison), strict=True):
+        with np.errstate(divide="ignore"):
+            means = np.exp(np.log(summary[["seconds", column]]).groupby(summary["filter"], sort=False).mean())
+        for label, row in means.iterrows():
+            axes.plot(1e3 * row["seconds"], row[column], markersize=7, **styles[label] | {"linestyle": ""})
+        axes.set(xlabel="Filtering time on one core (ms)", ylabel=quantity(scenario, _METRICS[column]))
+        for which, values in (("x", means["seconds"]), ("y", means[column])):
+            if _is_wide(values):
+                plain_log_axis(axes, which)
+        if scenario.sweep:
+            axes.set_title(f"Geometric means over {len(summary) // summary['filter'].nunique()} cells")
+    legend_beside(figure)
+    return figure
+
+
+def _label_ticks(axis: Any, labels: Sequence[str], **text: Any) -> None:
+    every = math.ceil(len(labels) / _MAX_TICKS)
+    axis.set_ticks(range(0, len(labels), every), labels[::every], **text)
+    axis.grid(False)
+
+
+def _grid_of(comparison: Comparison, label: str, column: str) -> np.ndarray:
+    """A column of the summary for one filter, a value per cell; NaN where it did not run."""
+    values = np.full(len(comparison.scores), np.nan)
+    values[[label in scores for scores in comparison.scores]] = comparison.summary[
+        comparison.summary["filter"] == label
+    ][column]
+    return values
+
+
+def _label_sweep(axes: Axes, comparison: Comparison) -> None:
+    for axis, (key, values) in zip((axes.xaxis, axes.yaxis), comparison.scenario.sweep.items(), strict=True):
+        labels = [value_text(value) for value in values]
+        is_crowded = axis is axes.xaxis and sum(map(len, labels)) > 24
+        _label_ticks(axis, labels, **({"rotation": 40, "ha": "right"} if is_crowded else {}))
+        axis.set_label_text(_KEY_LABELS.get(key, key))
+
+
+def _heat_maps(comparison: Comparison, new_figure: NewFigure) -> Figure:
+    scenario, column, styles = comparison.scenario, _metrics_shown(comparison)[-1], _styles(comparison)
+    shape = [len(values) for values in scenario.sweep.values()]
+    figure, panels = _panels(new_figure, len(scenario.filters), (2.6, 2.2))
+    finite = comparison.summary[column].replace([0, np.inf], np.nan).dropna()
+    norm = LogNorm(finite.min(), finite.max()) if _is_wide(finite) else None
+    limits: dict[str, Any] = {"norm": norm} if norm else {"vmin": finite.min(), "vmax": finite.max()}
+    for axes, label in zip(panels, scenario.filters, strict=True):
+        grid = _grid_of(comparison, label, column).reshape(shape).T
+        image = axes.imshow(grid, origin="lower", aspect="auto", cmap="viridis_r", **limits)
+        if max(shape) <= 6:
+            for (y, x), value in np.ndenumerate(grid):
+                is_dark = np.isfinite(value) and value > 0 and image.norm(value) > 0.5
+                axes.text(
+                    x, y, number(value, 3), ha="center", va="center", size=7, color="white" if is_dark else "black"
+                )
+        axes.set_title(styles[label]["label"])
+        _label_sweep(axes, comparison)
+    bar = figure.colorbar(image, ax=panels, label=quantity(scenario, _METRICS[column]), format="{x:g}")
+    bar.minorticks_off()
+    if norm:
+        bar.set_ticks([float(f"{value:.2g}") for value in np.geomspace(finite.min(), finite.max(), 7)[1:-1]])
+    return figure
+
+
+def _winner_map(comparison: Comparison, new_figure: NewFigure) -> Figure:
+    scenario, styles = comparison.scenario, _styles(comparison)
+    shape = [len(values) for values in scenario.sweep.values()]
+    figure, [axes] = _panels(new_figure, 1, (4.2, 3))
+    is_tie = np.nansum([_grid_of(comparison, label, "best") for label in scenario.filters], axis=0) > 1
+    for label in scenario.filters:
+        [won] = np.nonzero((_grid_of(comparison, label, "rank") == 1) & (_grid_of(comparison, label, "best") == 1))
+        if won.size:
+            (x, y), style = np.unravel_index(won, shape), styles[label] | {"linestyle": ""}
+            bars = axes.bar(x, 1, 1, y - 0.5, color=style["color"], edgecolor="white")
+            for bar, tie in zip(bars, is_tie[won], strict=True):
+                bar.set_alpha(0.15 if tie else 0.5)
+            axes.plot(x, y, markersize=min(9, 100 / max(shape)), **style)
+    axes.set(xlim=(-0.5, shape[0] - 0.5), ylim=(-0.5, shape[1] - 0.5))
+    axes.set_title("The best filter; pale where another cannot be told from it")
+    _label_sweep(axes, comparison)
+    legend_beside(figure)
+    return figure
+
+
+def league_table(comparison: Comparison, new_figure: NewFigure, column: str = "trmse_pos") -> Figure:
+    """Each filter's error in each cell, relative to the least there."""
+    scenario, styles = comparison.scenario, _styles(comparison)
+    grids = {
+        name: pd.DataFrame({label: _grid_of(comparison, label, name) for label in scenario.filters})
+        for name in (column, "rank", "best", "dominated", "failed")
+    }
+    relative = grids[column].div(grids[column].where(grids["rank"].notna()).min(axis=1), axis=0)
+    order = np.log(relative).mean().sort_values().index
+    cells, is_small = len(relative), len(relative) <= _MAX_TICKS
+    figure = new_figure(figsize=(3.2 + 0.52 * min(cells, _MAX_TICKS), 2.2 + 0.27 * min(len(order), 200)))
+    axes = figure.subplots()
+    image = axes.imshow(relative[order].T.clip(1, 3), aspect="auto", cmap="YlOrBr", norm=LogNorm(1, 3))
+    ranked_by = [
+        rows["ranked_by"].iloc[0]
+        for _, rows in comparison.summary.groupby(np.repeat(range(cells), list(map(len, comparison.scores))))
+    ]
+    for (x, y), value in np.ndenumerate(relative[order] if is_small else []):
+        flag = {name: grids[name][order[y]].iloc[x] for name in ("best", "dominated", "failed")}
+        text = ("–" if np.isnan(value) else f"{value:.2f}" if value < 10 else f"{value:.2g}") + "†" * bool(
+            flag["dominated"] > 0
+        )
+        weight = "bold" if flag["best"] == 1 and ranked_by[x] == column else "normal"
+        colour = "white" if value > 2 else "black"
+        axes.text(
+            x, y, text + "‡" * bool(flag["failed"] > 0), ha="center", va="center", size=7.5, weight=weight, color=colour
+        )
+    _label_ticks(axes.xaxis, [_point_text(cell.point) for cell in scenario.cells], rotation=40, ha="right")
+    axes.set_yticks(range(len(order)), [styles[label]["label"] for label in order])
+    axes.grid(False)
+    axes.set_title(
+        "Bold: best or tied, where this ranks the cell\n† a few runs dominate"
+        + "   ‡ some runs failed" * bool(grids["failed"].any(axis=None))
+    )
+    bar = figure.colorbar(
+        image, label=f"{_METRICS[column]} / the cell's least", ticks=[1, 1.2, 1.5, 2, 3], format="{x:g}", extend="max"
+    )
+    bar.minorticks_off()
+    return figure
+
+
+def tracking_figures(comparison: Comparison, new_figure: NewFigure = Figure) -> dict[str, Figure]:
+    """All figures of a result, by file name."""
+    sweep = comparison.scenario.sweep
+    is_numeric = all(type(value) in (int, float) for values in sweep.values() for value in values)
+    with house_style():
+        if not sweep:
+            figures = {"ranking": _ranking(comparison, new_figure)}
+        elif len(sweep) == 1 and is_numeric:
+            figures = {"curves": _curves(comparison, new_figure)}
+        elif len(sweep) == 2:
+            figures = {"heat-maps": _heat_maps(comparison, new_figure), "winners": _winner_map(comparison, new_figure)}
+        else:
+            names = {"trmse_pos": "league", "median_pos": "league-median"}
+            figures = {
+                names[column]: league_table(comparison, new_figure, column) for column in _metrics_shown(comparison)
+            }
+        figures["error-over-time"] = _over_time(comparison, new_figure, with_nees=False)
+        if not sweep:
+            figures["nees-over-time"] = _over_time(comparison, new_figure, with_nees=True)
+        return figures | {"accuracy-against-time": accuracy_against_time(comparison, new_figure)}

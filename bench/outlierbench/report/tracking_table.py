@@ -1,0 +1,93 @@
+"""The table of a tracking experiment, for reading."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from outlierbench.experiments.comparison import Comparison
+from outlierbench.experiments.tracking import TrackingScenario
+from outlierbench.report.tables import Bold, TextTable, number, with_interval
+
+_QUANTITIES = {"pos": "position", "vel": "velocity", "turn": "turn rate"}
+
+
+def unit_suffix(scenario: TrackingScenario, group: str) -> str:
+    """As in " (m)", or nothing where the model names no unit or the cells' models differ."""
+    units = {cell.model.system.units.get(group) for cell in scenario.cells}
+    return f" ({units.pop()})" if len(units) == 1 and None not in units else ""
+
+
+def quantity(scenario: TrackingScenario, metric: str, group: str = "pos") -> str:
+    """As in "Position TRMSE (m)"."""
+    is_whole_state = group == "pos" and not any(cell.model.system.position for cell in scenario.cells)
+    name = "state" if is_whole_state else _QUANTITIES.get(group, group)
+    return f"{name[:1].upper()}{name[1:]} {metric}{unit_suffix(scenario, group)}"
+
+
+def value_text(value: Any) -> str:
+    """A swept value."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def marked_label(row: Mapping[str, Any]) -> str:
+    """The filter's label, with its flags."""
+    return str(row["filter"]) + " (reference)" * row["reference"] + " †" * row["dominated"] + " ‡" * (row["failed"] > 0)
+
+
+def interval_text(row: Mapping[str, Any], column: str, digits: int = 4) -> str:
+    """A figure of the summary with its interval; bold if the cell is ranked by it and the row is among the best."""
+    text = with_interval(row[column], row[f"{column}_lo"], row[f"{column}_hi"], digits)
+    return Bold(text) if row["best"] and row["ranked_by"] == column else text
+
+
+def _percent(share: float) -> str:
+    return "–" if share != share else f"{100 * share:.1f}%"
+
+
+def flag_notes(comparison: Comparison) -> list[str]:
+    """What the marks in a table mean."""
+    summary = comparison.summary
+    notes = {
+        "Bold: the best, and those that a paired 95% interval cannot tell from it. Brackets: 95% intervals.": True,
+        "† A few runs make most of the squared error, so this cell is ranked by median error.": summary[
+            "dominated"
+        ].any(),
+        "‡ Some runs failed numerically and are scored as coasting.": summary["failed"].any(),
+        "A reference is told what no real filter knows, and is not ranked.": summary["reference"].any(),
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def tracking_table(comparison: Comparison, brief: bool = False) -> TextTable:
+    """A row per filter and cell. A `brief` one fits a terminal."""
+    scenario, summary = comparison.scenario, comparison.summary
+    unit = unit_suffix(scenario, "pos")
+    columns: dict[str, Any] = {"Filter": marked_label}
+    columns |= {key: lambda row, key=key: value_text(row[key]) for key in scenario.sweep}
+    columns[quantity(scenario, "TRMSE")] = lambda row: interval_text(row, "trmse_pos")
+    if scenario.baseline:
+        columns[f"Ratio to {scenario.baseline}"] = lambda row: interval_text(row, "ratio")
+    for group in dict.fromkeys(group for cell in scenario.cells for group in cell.model.groups if group != "pos"):
+        if not brief:
+            columns[quantity(scenario, "TRMSE", group)] = lambda row, group=group: interval_text(
+                row, f"trmse_{group}", 3
+            )
+    if summary["dominated"].any() or not brief:
+        columns[f"Median{unit}"] = lambda row: interval_text(row, "median_pos", 3)
+    else:
+        columns[f"Median{unit}"] = lambda row: number(row["median_pos"], 3)
+    columns[f"95th pct.{unit}"] = lambda row: number(row["p95_pos"], 3)
+    columns["NEES"] = lambda row: number(row["nees"], 3)
+    for name in ("lost", "precision", "recall"):
+        if summary[name].notna().any():
+            columns[name.title()] = lambda row, name=name: _percent(row[name])
+    columns["Failed"] = lambda row: str(row["failed"])
+    columns["Time (ms)"] = lambda row: number(1e3 * row["seconds"], 3)
+    if "tuned" in summary:
+        columns["Tuned"] = lambda row: row["tuned"] if isinstance(row["tuned"], str) else "–"
+
+    notes = flag_notes(comparison)
+    if summary["nees_band_lo"].nunique() == 1:
+        low, high = number(summary["nees_band_lo"].iloc[0], 3), number(summary["nees_band_hi"].iloc[0], 3)
+        notes.append(f"A consistent filter's NEES lies in [{low}, {high}] at 95% of the steps.")
+    rows = [[cell(row) for cell in columns.values()] for row in summary.to_dict("records")]
+    return TextTable(list(columns), rows, 1 + len(scenario.sweep), notes)

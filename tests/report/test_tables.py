@@ -1,0 +1,74 @@
+import io
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+import outlierbench as ob
+from outlierbench.experiments.intervals import Estimate
+from outlierbench.report.claims import Verdict, all_of, within
+from outlierbench.report.style import filter_styles
+from outlierbench.report.tables import Bold, TextTable, csv_bytes, with_interval
+
+ODD = ["[a]_b_*c*|d", r"$\frac{x}$ 50% #1 & ~^", "<b>x</b> `y` [z](w)", "λ Ω é ß 中 † ≤ --", "*first"]
+TABLE = TextTable(["name_1", "x & y"], [[text, Bold(text)] for text in ODD], notes=ODD)
+
+
+def test_markdown_renders_users_text_as_it_is():
+    tokens = MarkdownIt("commonmark").enable("table").parse(TABLE.markdown())
+    cells = [
+        "".join(child.content for child in token.children if child.type == "text") for token in tokens if token.children
+    ]
+    assert cells == ["name_1", "x & y", *np.repeat(ODD, 2), *ODD]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("name", ["table", "paper"])
+def test_latex_compiles_alone_and_inside_a_paper(name):
+    Path("table.tex").write_text(TABLE.latex(), encoding="utf-8")
+    Path("paper.tex").write_text(r"\documentclass{article}\begin{document}\input{table}\newpage after\end{document}")
+    log = subprocess.run(
+        ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", name], capture_output=True, errors="replace"
+    )
+    assert log.returncode == 0, log.stdout
+    assert ("(1 page" if name == "table" else "(2 pages") in log.stdout
+
+
+def test_a_spreadsheet_gets_no_formula():
+    frame = pd.DataFrame({"filter": ["=1+1", "@x", "ckf"], "value": [-1.5, 2, 3]})
+    assert pd.read_csv(io.BytesIO(csv_bytes(frame))).to_dict("list") == {
+        "filter": ["'=1+1", "'@x", "ckf"],
+        "value": [-1.5, 2, 3],
+    }
+
+
+def test_figures_show_odd_names_as_text():
+    ob.weight_rule(r"_$\oops{$")(lambda distance: 1.0)
+    result = ob.run(ob.load("radar", {"runs": 4, "steps": 5}), [r"_$\oops{$"])
+    result.save("out")
+    assert [text.get_text().strip() for text in result.plot()["error-over-time"].legends[0].get_texts()] == [
+        r"_$\oops{$"
+    ]
+
+
+def test_a_filter_has_one_style_and_no_other_shares_it():
+    labels = ob.load("league").filters
+    styles = filter_styles(labels)
+    assert styles["sor"] == filter_styles(["sor:theta=0.1", "sor"])["sor"]
+    assert len({(style["color"], style["marker"]) for style in styles.values()}) == len(labels)
+
+
+def test_numbers_share_their_decimals_with_their_interval():
+    assert with_interval(101.34, 96.11, 106.82) == "101.3 [96.1, 106.8]"
+    assert with_interval(2e9, 1e9, np.inf, 3) == "2e+09 [1e+09, inf]"
+
+
+def test_verdicts():
+    estimate = Estimate.geometric_mean(np.array([1.9, 2.0, 2.1, 2.0]))
+    verdicts = [within(estimate, low=1), within(estimate, low=2), within(estimate, 3, 4)]
+    assert verdicts == [Verdict.HOLDS, Verdict.UNCLEAR, Verdict.FAILS]
+    assert [all_of(verdicts[:count]) for count in (1, 2, 3)] == verdicts
