@@ -18,10 +18,10 @@ from outlierbench.filters.step import Internals, Step, subtract_from_reading, wh
 from outlierbench.lanes.access import gather, scatter
 from outlierbench.lanes.callback import Callback, apply
 from outlierbench.lanes.compiling import inlined
-from outlierbench.lanes.linalg import cholesky, copy
+from outlierbench.lanes.linalg import cholesky, copy, dot
 from outlierbench.lanes.maths import wrap
-from outlierbench.lanes.pack import LANES, anywhere, where
-from outlierbench.lanes.record import Floats1, Floats2, Packs0, Packs1, Packs2, Record, call, packs
+from outlierbench.lanes.pack import LANES, anywhere, rarely, where
+from outlierbench.lanes.record import Floats1, Floats2, Packs0, Packs1, Record, call, packs
 from outlierbench.lanes.routine import Routine
 from outlierbench.models.arrays import lower_root
 from outlierbench.models.clock import advance
@@ -40,7 +40,6 @@ class Loop(Record):
     p0_root: Floats2
     nominal_noise: Floats2
     zeros: Floats2  # (m, m)
-    half_white: Packs2  # (m, m)
     last_mean: Packs1
     failed: Packs0
 
@@ -72,40 +71,30 @@ def _read(loop: Loop, first: int, t: int) -> None:
             for j in range(m):
                 step.R[i, j] = where(work.present[i] * work.present[j] > 0, loop.nominal_noise[i, j], 1.0 * (i == j))
         cholesky(step.R, step.noise_root, work.noise_inverse, m, m)
+        for i in range(m):
+            work.noise_inverse[i] *= work.present[i]
 
 
 @inlined
 def _predict_measurement(loop: Loop) -> None:
-    """Eqs 21–23, from points drawn anew after Q was added; then the same moments whitened."""
+    """Eqs 21–23 in whitened units, from points drawn anew after Q was added."""
     step, work = loop.step, loop.step.internals
     sensor, slope = work.sensor, step.white_slope
-    n, m = step.C.shape
+    m, n = step.white_cross.shape
     cholesky(step.prior_cov, step.prior_root, work.root_inverse, n, sensor.size)
     evaluate(sensor, step.prior_mean, step.prior_root)
     centre(sensor, step.residual)
-    subtract_from_reading(work, step.residual, step.residual)
+    subtract_from_reading(work, step.residual[None])
     for i in range(m):
-        if anywhere(work.present[i] == 0):
-            for k in range(len(sensor.image)):
-                sensor.image[k, i] *= work.present[i]
-    covariance(sensor.image, loop.zeros, step.U)
+        step.residual[i] = step.white_residual[i] = work.present[i] * step.residual[i]
+    whiten(step, step.white_residual[None])
+    whiten(step, sensor.image)
+    covariance(sensor.image, loop.zeros, step.white_U)
     regress(sensor, slope)
-    for a in range(n):
-        for i in range(m):
-            total = step.prior_root[a, 0] * slope[i, 0]
-            for axis in range(1, min(a + 1, sensor.size)):
-                total += step.prior_root[a, axis] * slope[i, axis]
-            step.C[a, i] = total
-
-    whiten(step, step.residual, step.white_residual)
-    for a in range(n):
-        whiten(step, step.C[a], step.white_cross[:, a])
-    for axis in range(sensor.size):
-        whiten(step, slope[:, axis], slope[:, axis])
     for i in range(m):
-        whiten(step, step.U[i], loop.half_white[:, i])
-    for i in range(m):
-        whiten(step, loop.half_white[i], step.white_U[i])
+        for a in range(n):
+            step.white_cross[i, a] = dot(step.prior_root[a], slope[i])
+    work.has_raw_moments = 0.0
 
 
 @inlined
@@ -128,7 +117,7 @@ def _accept(loop: Loop) -> None:
     for i in range(n):
         probe += 0 * (step.mean[i] + root[i, i])
     loop.failed = where(probe == 0, loop.failed, 1.0)
-    if anywhere(loop.failed > 0):
+    if rarely(loop.failed > 0):
         coasted = evaluate_at(loop.motion, last_mean)
         for i in range(n):
             step.mean[i] = where(
@@ -179,39 +168,41 @@ _STEP_SHAPES = {
     **dict.fromkeys(("prior_mean", "mean"), "n"),
     **dict.fromkeys(("prior_cov", "cov"), "nn"),
     **dict.fromkeys(("residual", "outlier", "weight", "white_residual"), "m"),
-    **dict.fromkeys(("U", "R", "noise_root", "white_U"), "mm"),
-    **{"dimension": "", "C": "nm", "prior_root": "nd", "white_slope": "md", "white_cross": "mn"},
+    **dict.fromkeys(("R", "noise_root", "white_U"), "mm"),
+    **{"dimension": "", "prior_root": "nd", "white_slope": "md", "white_cross": "mn"},
 }
 _INTERNAL_SHAPES = {
     **dict.fromkeys(
         ("reading", "present", "noise_inverse", "precision", "innovation", "error", "innovation_inverse"), "m"
     ),
     **dict.fromkeys(("widened", "schur", "expected_misfit", "innovation_root"), "mm"),
-    **{"new_mean": "n", "new_cov": "nn", "root": "nn", "root_inverse": "n", "cross": "mn", "gain": "mn"},
+    **{"new_mean": "n", "new_cov": "nn", "root": "nn", "root_inverse": "n", "cross": "nm", "gain": "m"},
+    **{"has_raw_moments": "", "raw_U": "mm", "raw_C": "nm"},
 }
 
 
 def make_loop(model: Model, points: PointRule, order: int) -> Loop:
     """A loop that lacks only its rule and a batch."""
     moment = model.new_moment()
+    motion, sensor = make_points(model, points, order, moment)
     internals = Internals(
-        sensor=make_points(model, "measure", points, order, moment),
+        sensor=sensor,
         is_correlated=np.count_nonzero(model.R) > model.m,
         **{
             name: getattr(routines, name).address
-            for name in ("update", "misfit", "residual_at_mean", "factor_innovation")
+            for name in ("update", "misfit", "residual_at_mean", "factor_innovation", "unwhiten")
         },
         **work_arrays(model, _INTERNAL_SHAPES),
     )
     return Loop(
         step=Step(internals=internals, **work_arrays(model, _STEP_SHAPES)),
-        motion=make_points(model, "move", points, order, moment),
+        motion=motion,
         moment=moment,
         x0=model.x0,
         p0_root=lower_root(model.p0),
         nominal_noise=model.R,
         zeros=np.zeros_like(model.R),
-        **work_arrays(model, {"half_white": "mm", "last_mean": "n", "failed": ""}),
+        **work_arrays(model, {"last_mean": "n", "failed": ""}),
     )
 
 

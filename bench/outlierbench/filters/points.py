@@ -71,13 +71,20 @@ def _sparse_points(rule: PointRule, n: int, order: int, size: int) -> dict[str, 
     }
 
 
-def make_points(model: Model, role: Literal["move", "measure"], rule: PointRule, order: int, moment: Floats1) -> Points:
-    """Points for the model's `move` or `measure`."""
-    size, is_angle = (model.n, model.state_is_angle) if role == "move" else (model.sensed, model.measurement_is_angle)
-    sparse = _sparse_points(rule, model.n, order, size)
-    x, image = packs(len(sparse["mean_weight"]), model.n), packs(len(sparse["mean_weight"]), len(is_angle))
-    function = model.bind(getattr(model.system, role), x, image, moment)
-    return Points(function=function, x=x, image=image, is_angle=is_angle, size=size, **sparse)
+def make_points(model: Model, rule: PointRule, order: int, moment: Floats1) -> tuple[Points, Points]:
+    """Points for the model's `move` and for its `measure`. They take turns, so they share memory and stay in cache."""
+    count = len(_sparse_points(rule, model.n, order, model.n)["mean_weight"])
+    inputs, outputs = packs(count, model.n), packs(count * max(model.n, model.m))
+
+    def for_function(function: Any, size: int, is_angle: np.ndarray) -> Points:
+        sparse = _sparse_points(rule, model.n, order, size)
+        x = inputs[: len(sparse["mean_weight"])]
+        image = outputs[: len(x) * len(is_angle)].reshape(len(x), len(is_angle), -1)
+        callback = model.bind(function, x, image, moment)
+        return Points(function=callback, x=x, image=image, is_angle=is_angle, size=size, **sparse)
+
+    motion = for_function(model.system.move, model.n, model.state_is_angle)
+    return motion, for_function(model.system.measure, model.sensed, model.measurement_is_angle)
 
 
 @inlined

@@ -9,7 +9,7 @@ from outlierbench.lanes.access import with_methods
 from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import cholesky, copy, dot, solve_lower
 from outlierbench.lanes.maths import wrap
-from outlierbench.lanes.pack import Pack, where
+from outlierbench.lanes.pack import Pack, everywhere, where
 from outlierbench.lanes.record import Packs0, Packs1, Packs2, Record, call, is_by_lane
 from outlierbench.lanes.routine import Routine
 from outlierbench.lanes.storing import store
@@ -22,11 +22,12 @@ class Internals(Record):
     misfit: int
     residual_at_mean: int
     factor_innovation: int
+    unwhiten: int
     sensor: Points
     reading: Packs1  # (m,) with 0 for a missing component
     present: Packs1  # (m,) 1 or 0
     is_correlated: bool
-    noise_inverse: Packs1  # Reciprocals of the diagonal of R's root.
+    noise_inverse: Packs1  # Reciprocals of the diagonal of R's root; 0 for a missing component.
     new_mean: Packs1  # The step's own mean and cov, unless the rule goes lane by lane.
     new_cov: Packs2
     root: Packs2  # (n, n) of the posterior
@@ -35,12 +36,15 @@ class Internals(Record):
     schur: Packs2  # (m, m)
     precision: Packs1  # (m,) of each innovation, given those before it
     innovation: Packs1
-    cross: Packs2  # (m, n)
-    gain: Packs2  # (m, n)
+    cross: Packs2  # (n, m)
+    gain: Packs1  # (m,)
     error: Packs1  # (m,)
     expected_misfit: Packs2  # (m, m)
     innovation_root: Packs2
     innovation_inverse: Packs1
+    has_raw_moments: Packs0  # Few rules want U and C, so they are made on first use.
+    raw_U: Packs2
+    raw_C: Packs2
 
 
 @with_methods
@@ -54,8 +58,6 @@ class Step(Record):
     prior_mean: Packs1  # (n,)
     prior_cov: Packs2  # (n, n)
     residual: Packs1  # (m,) y − ŷ, angles wrapped
-    U: Packs2  # (m, m) the covariance of ŷ, without R
-    C: Packs2  # (n, m) the covariance of the state and ŷ
     R: Packs2  # (m, m)
     dimension: Packs0  # Components present.
     outlier: Packs1  # (m,) true labels, for a reference filter only
@@ -71,6 +73,18 @@ class Step(Record):
     white_slope: Packs2  # (m, d) H L, the statistical linearisation
     white_cross: Packs2  # (m, n) Cᵀ
     internals: Internals
+
+    @property
+    def U(self) -> Packs2:
+        """(m, m) the covariance of ŷ, without R."""
+        call(self.internals.unwhiten, self, 0)
+        return self.internals.raw_U
+
+    @property
+    def C(self) -> Packs2:
+        """(n, m) the covariance of the state and ŷ."""
+        call(self.internals.unwhiten, self, 0)
+        return self.internals.raw_C
 
     def update(self, weight: Any = 1.0) -> None:
         """The Kalman update from the prior with noise R / weight: one weight, or one per whitened component."""
@@ -139,22 +153,25 @@ def _take_posterior(step: Step) -> None:
 
 
 @inlined
-def whiten(step: Step, vector: Packs1, out: Packs1) -> None:
-    """out = R^(−1/2) vector."""
+def whiten(step: Step, rows: Packs2) -> None:
+    """Multiply each row by R^(−1/2), with 0 for a missing component."""
     work = step.internals
-    if work.is_correlated:
-        solve_lower(step.noise_root, work.noise_inverse, vector, out)
-    else:
-        for i in range(len(vector)):
-            out[i] = vector[i] * work.noise_inverse[i]
+    for i in range(rows.shape[1]):
+        for j in range(i if work.is_correlated else 0):
+            for k in range(len(rows)):
+                rows[k, i] -= step.noise_root[i, j] * rows[k, j]
+        scale = work.noise_inverse[i]
+        for k in range(len(rows)):
+            rows[k, i] *= scale
 
 
 @inlined
-def subtract_from_reading(work: Internals, predicted: Packs1, out: Packs1) -> None:
-    """out = y − predicted, with angles wrapped and 0 where y is missing."""
-    for i in range(len(out)):
-        difference = work.reading[i] - predicted[i]
-        out[i] = work.present[i] * (wrap(difference) if work.sensor.is_angle[i] else difference)
+def subtract_from_reading(work: Internals, rows: Packs2) -> None:
+    """Replace each row by y − row, with angles wrapped."""
+    for i in range(rows.shape[1]):
+        reading, is_angle = work.reading[i], work.sensor.is_angle[i]
+        for k in range(len(rows)):
+            rows[k, i] = wrap(reading - rows[k, i]) if is_angle else reading - rows[k, i]
 
 
 @Routine
@@ -163,33 +180,30 @@ def update(step: Step, is_widened: int) -> None:
     work = step.internals
     spread = work.widened if is_widened else step.white_U
     schur, precision, innovation, cross, gain = work.schur, work.precision, work.innovation, work.cross, work.gain
-    m, n = cross.shape
+    n, m = cross.shape
+    copy(spread, schur)
+    copy(step.white_residual, innovation)
     for j in range(m):
-        innovation[j] = step.white_residual[j]
-        for i in range(j, m):
-            schur[j, i] = spread[i, j]
-        for a in range(n):
-            cross[j, a] = step.white_cross[j, a]
-        for k in range(j):
-            share = precision[k] * schur[k, j]
-            innovation[j] -= share * innovation[k]
-            for i in range(j, m):
-                schur[j, i] -= share * schur[k, i]
-            for a in range(n):
-                cross[j, a] -= share * cross[k, a]
         weight = where(step.weight[j] >= 0, step.weight[j], np.nan)
         precision[j] = weight / (weight * schur[j, j] + 1)
-        for a in range(n):
-            gain[j, a] = precision[j] * cross[j, a]
+        for i in range(j + 1, m):
+            share = precision[j] * schur[i, j]
+            innovation[i] -= share * innovation[j]
+            for k in range(i, m):
+                schur[k, i] -= share * schur[k, j]
     for a in range(n):
         mean = step.prior_mean[a]
         for j in range(m):
-            mean += gain[j, a] * innovation[j]
+            conditional = step.white_cross[j, a]
+            for k in range(j):
+                conditional -= gain[k] * schur[j, k]
+            cross[a, j], gain[j] = conditional, precision[j] * conditional
+            mean += gain[j] * innovation[j]
         work.new_mean[a] = mean
         for b in range(a + 1):
-            cov = step.prior_cov[a, b]
-            for j in range(m):
-                cov -= gain[j, a] * cross[j, b]
+            cov = step.prior_cov[a, b] - gain[0] * cross[b, 0]
+            for j in range(1, m):
+                cov -= gain[j] * cross[b, j]
             work.new_cov[a, b] = work.new_cov[b, a] = cov
 
 
@@ -200,9 +214,8 @@ def misfit(step: Step, is_full: int) -> None:
     sensor, errors, out = work.sensor, work.sensor.image, work.expected_misfit
     cholesky(step.cov, work.root, work.root_inverse, sensor.size, sensor.size)
     evaluate(sensor, step.mean, work.root)
-    for k in range(len(errors)):
-        subtract_from_reading(work, errors[k], errors[k])
-        whiten(step, errors[k], errors[k])
+    subtract_from_reading(work, errors)
+    whiten(step, errors)
     for i in range(len(out)):
         for j in range(0 if is_full else i, i + 1):
             total = sensor.mean_weight[0] * errors[0, i] * errors[0, j]
@@ -216,8 +229,9 @@ def misfit(step: Step, is_full: int) -> None:
 def residual_at_mean(step: Step, _: int) -> None:
     """See `Step.residual_at_mean`."""
     work = step.internals
-    subtract_from_reading(work, evaluate_at(work.sensor, step.mean), work.error)
-    whiten(step, work.error, work.error)
+    copy(evaluate_at(work.sensor, step.mean), work.error)
+    subtract_from_reading(work, work.error[None])
+    whiten(step, work.error[None])
 
 
 @Routine
@@ -228,3 +242,19 @@ def factor_innovation(step: Step, _: int) -> None:
     for i in range(m):
         work.innovation_root[i, i] += 1
     cholesky(work.innovation_root, work.innovation_root, work.innovation_inverse, m, m)
+
+
+@Routine
+def unwhiten(step: Step, _: int) -> None:
+    """U and C in the measurement's own units."""
+    work, root = step.internals, step.noise_root
+    if everywhere(work.has_raw_moments > 0):
+        return
+    work.has_raw_moments = 1.0
+    for i in range(len(root)):
+        for a in range(len(work.raw_C)):
+            work.raw_C[a, i] = dot(root[i], step.white_cross[:, a])
+        for j in range(len(root)):
+            work.widened[i, j] = dot(root[i], step.white_U[j])
+        for j in range(i + 1):
+            work.raw_U[i, j] = work.raw_U[j, i] = dot(work.widened[i], root[j])

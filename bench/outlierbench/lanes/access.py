@@ -14,6 +14,7 @@ from numba.extending import (
     lower_setattr_generic,
     models,
     overload,
+    overload_attribute,
     overload_method,
     register_model,
     type_callable,
@@ -94,6 +95,7 @@ def _read_word(builder: Any, table: Any, index: int, is_extent: bool = False) ->
 
 
 def _read_field(context: Any, builder: Any, type_: RecordType, value: Any, name: str, row: Any = None) -> Any:
+    builder.function.attributes.add("optsize")  # Loops over a record's arrays are short: unrolling only slows them.
     kind, offset = type_.record.kinds[name], type_.record.offsets[name]
     table, lane = _table_and_lane(builder, type_, value)
     first, result = _read_word(builder, table, offset), field_type(kind, type_.by_lane)
@@ -142,20 +144,22 @@ def _write_pack(context: Any, builder: Any, signature: Any, args: Any, name: str
 
 
 def with_methods(record: type[Record]) -> Any:
-    """Class decorator: compiled code can call the record's methods."""
+    """Class decorator: compiled code can use the record's methods and properties."""
 
     options = {**OPTIONS, "_nrt": True, "forceinline": True}  # They may return views.
 
-    def expose(name: str, method: Any) -> None:
+    def expose(register: Any, name: str, method: Any) -> None:
         def choose(self: Any, *args: Any, **keywords: Any) -> Any:
             return method if self.record is record else None
 
         choose.__wrapped__ = method  # type: ignore[attr-defined]  # Numba reads the signature from it.
-        overload_method(RecordType, name, strict=False, jit_options=options)(choose)
+        register(RecordType, name, strict=False, jit_options=options)(choose)
 
     for name, method in vars(record).items():
         if callable(method) and not name.startswith("__"):
-            expose(name, method)
+            expose(overload_method, name, method)
+        elif isinstance(method, property):
+            expose(overload_attribute, name, method.fget)
     return record
 
 

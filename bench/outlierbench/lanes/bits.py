@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from outlierbench.lanes.pack import LANES, VECTOR, pack, splat
+from outlierbench.lanes.pack import LANES, VECTOR, mask, pack, splat
 
 WORD = ir.IntType(64)
 _WORDS = ir.VectorType(WORD, LANES)
@@ -81,6 +81,36 @@ def consecutive_states(typing: Any, state: Any, first: Any) -> Any:
     return pack(types.int64, types.int64), emit
 
 
+@intrinsic
+def has_bit(typing: Any, x: Any, position: Any) -> Any:
+    """Whether a bit of a pack or a float is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits, shift = builder.bitcast(args[0], _WORDS if x == pack else WORD), builder.sub(WORD(63), args[1])
+        return builder.icmp_signed(
+            "<", builder.shl(bits, splat(builder, shift) if x == pack else shift), _like(bits, 0)
+        )
+
+    return (mask if x == pack else types.boolean)(x, types.int64), emit
+
+
+def _each_lane(module: Any, name: str, arity: int) -> Any:
+    """An LLVM function that applies the C library's `name` to each lane."""
+    function = cgutils.get_or_insert_function(module, ir.FunctionType(VECTOR, [VECTOR] * arity), f"lanes_{name}")
+    if function.is_declaration:
+        double, builder = ir.DoubleType(), ir.IRBuilder(function.append_basic_block())
+        scalar = cgutils.get_or_insert_function(module, ir.FunctionType(double, [double] * arity), name)
+        function.linkage = "linkonce_odr"
+        for attribute in ("noinline", "optsize", "readnone", "nounwind"):
+            function.attributes.add(attribute)
+        slots = [cgutils.alloca_once_value(builder, value) for value in function.args]
+        with cgutils.for_range(builder, WORD(LANES)) as loop:
+            cells = [builder.gep(builder.bitcast(slot, double.as_pointer()), [loop.index]) for slot in slots]
+            builder.store(builder.call(scalar, [builder.load(cell) for cell in cells]), cells[0])
+        builder.ret(builder.load(slots[0]))
+    return function
+
+
 @intrinsic(prefer_literal=True)
 def c_library(typing: Any, name: Any, arguments: Any) -> Any:
     """The C library's function `name` of a tuple of packs, lane by lane."""
@@ -88,14 +118,7 @@ def c_library(typing: Any, name: Any, arguments: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        double = ir.DoubleType()
-        type_ = ir.FunctionType(double, [double] * len(arguments))
-        function = cgutils.get_or_insert_function(builder.module, type_, name.literal_value)
-        function.attributes.add("nobuiltin")
-        slots = [cgutils.alloca_once_value(builder, value) for value in cgutils.unpack_tuple(builder, args[1])]
-        with cgutils.for_range(builder, WORD(LANES)) as loop:
-            cells = [builder.gep(builder.bitcast(slot, double.as_pointer()), [loop.index]) for slot in slots]
-            builder.store(builder.call(function, [builder.load(cell) for cell in cells]), cells[0])
-        return builder.load(slots[0])
+        function = _each_lane(builder.module, name.literal_value, len(arguments))
+        return builder.call(function, cgutils.unpack_tuple(builder, args[1]))
 
     return pack(name, types.UniTuple(pack, len(arguments))), emit

@@ -3,7 +3,7 @@
 import numpy as np
 
 from outlierbench.lanes.compiling import inlined
-from outlierbench.lanes.pack import Pack, anywhere, where
+from outlierbench.lanes.pack import Pack, rarely, where
 from outlierbench.lanes.record import Packs1, Packs2
 
 
@@ -19,7 +19,7 @@ def cholesky(a: Packs2, root: Packs2, inverse: Packs1, rows: int, columns: int) 
             pivot -= root[j, k] * root[j, k]
         diagonal = np.sqrt(pivot)
         reciprocal = diagonal * (1 / pivot)  # The division need not wait for the root.
-        if anywhere(pivot <= 1e-14 * a[j, j]):
+        if rarely(pivot <= 1e-14 * a[j, j]):
             flat = (pivot <= 1e-14 * a[j, j]) & (pivot >= -1e-6 * a[j, j])
             diagonal, reciprocal = where(flat, 0.0, diagonal), where(flat, 0.0, reciprocal)
         root[j, j], inverse[j] = diagonal, reciprocal

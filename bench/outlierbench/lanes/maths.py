@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 
-from outlierbench.lanes.bits import c_library, from_exponent_field, to_exponent_field
+from outlierbench.lanes.bits import c_library, from_exponent_field, has_bit, to_exponent_field
 from outlierbench.lanes.compiling import OPTIONS, Function, inlined
-from outlierbench.lanes.pack import Pack, anywhere, everywhere, fma, pack, where
+from outlierbench.lanes.pack import Pack, everywhere, fma, pack, rarely, where
 
 _TAN_PI_8 = math.tan(math.pi / 8)
 _TWO_TO_52 = 2.0**52
@@ -61,55 +61,44 @@ def _for_packs(*functions: Any) -> Callable[[Function], Function]:
 
 
 @inlined
-def _horner(x: Pack, coefficients: tuple[float, ...]) -> Pack:
-    total = fma(coefficients[0], x, coefficients[1])
-    for k in range(2, len(coefficients)):
-        total = fma(total, x, coefficients[k])
+def _polynomial(x: Pack, coefficients: tuple[float, ...]) -> Pack:
+    """Horner's rule in x², two coefficients at a time, which halves the chain of dependent steps."""
+    is_odd = len(coefficients) % 2
+    total = coefficients[0] if is_odd else fma(coefficients[0], x, coefficients[1])
+    for k in range(2 - is_odd, len(coefficients), 2):
+        total = fma(total, x * x, fma(coefficients[k], x, coefficients[k + 1]))
     return total
-
-
-@inlined
-def _sincos_near_zero(x: Pack) -> tuple[Pack, Pack]:
-    square = x * x
-    return fma(x * square, _horner(square, _SIN), x), _horner(square, _COS)
 
 
 @inlined
 def sincos_of_quarter_turns(quarters: Pack, remainder: Pack) -> tuple[Pack, Pack]:
     """Sine and cosine of a whole number of `quarters` of a turn plus a `remainder` within ±π/4 rad."""
-    sin, cos = _sincos_near_zero(remainder)
-    quadrant = quarters - 4 * np.floor(quarters * 0.25)
-    odd = abs(quadrant - 2) == 1
-    sin, cos = where(odd, cos, sin), where(odd, sin, cos)
-    return where(quadrant >= 2, -sin, sin), where(abs(quadrant - 1.5) < 1, -cos, cos)
-
-
-@register_jitable(**OPTIONS)
-def _sincos_anywhere(x: Pack) -> tuple[Pack, Pack]:
-    quarters = np.rint(x * (2 / math.pi))
-    remainder = fma(-quarters, _HALF_PI[2], fma(-quarters, _HALF_PI[1], fma(-quarters, _HALF_PI[0], x)))
-    sin, cos = sincos_of_quarter_turns(quarters, remainder)
-    huge = abs(x) > 1e6
-    if anywhere(huge):
-        return where(huge, c_library("sin", (x,)), sin), where(huge, c_library("cos", (x,)), cos)
-    return sin, cos
+    square = remainder * remainder
+    sin, cos = fma(remainder * square, _polynomial(square, _SIN), remainder), _polynomial(square, _COS)
+    count = quarters + 1.5 * _TWO_TO_52  # Puts the whole number in the lowest bits.
+    is_odd = has_bit(count, 0)
+    sin, cos = where(is_odd, cos, sin), where(is_odd, sin, cos)
+    return where(has_bit(count, 1), -sin, sin), where(has_bit(count + 1, 1), -cos, cos)
 
 
 @inlined
 def _sincos(x: Pack) -> tuple[Pack, Pack]:
-    if everywhere(abs(x) < 0.785):
-        return _sincos_near_zero(x)
-    return _sincos_anywhere(x)
+    """Free of branches, so that the sine and the cosine of one angle share the work."""
+    quarters = np.rint(x * (2 / math.pi))
+    remainder = fma(-quarters, _HALF_PI[2], fma(-quarters, _HALF_PI[1], fma(-quarters, _HALF_PI[0], x)))
+    return sincos_of_quarter_turns(quarters, remainder)
 
 
 @_for_packs(np.sin, math.sin)
 def _sin(x: Pack) -> Pack:
-    return _sincos(x)[0]
+    sin = _sincos(x)[0]
+    return where(abs(x) > 1e6, c_library("sin", (x,)), sin) if rarely(abs(x) > 1e6) else sin
 
 
 @_for_packs(np.cos, math.cos)
 def _cos(x: Pack) -> Pack:
-    return _sincos(x)[1]
+    cos = _sincos(x)[1]
+    return where(abs(x) > 1e6, c_library("cos", (x,)), cos) if rarely(abs(x) > 1e6) else cos
 
 
 @_for_packs(np.arctan2, math.atan2)
@@ -118,12 +107,12 @@ def _arctan2(y: Pack, x: Pack) -> Pack:
     low, high = where(steep, abs(x), abs(y)), where(steep, abs(y), abs(x))
     shift = where(low > _TAN_PI_8 * high, 1.0, 0.0)  # Beyond π/8, measure from the diagonal.
     tangent = fma(-shift, high, low) / fma(shift, low, high)
-    angle = fma(tangent, _horner(tangent * tangent, _ATAN), shift * (math.pi / 4))
+    angle = fma(tangent, _polynomial(tangent * tangent, _ATAN), shift * (math.pi / 4))
     angle = where(steep, math.pi / 2 - angle, angle)
     angle = np.copysign(where(x < 0, math.pi - angle, angle), y)
-    if everywhere((high > 1e-300) & (high < 1e300)):
-        return angle
-    return where((high > 1e-300) & (high < 1e300), angle, c_library("atan2", (y, x)))
+    if rarely(~((high > 1e-300) & (high < 1e300))):
+        return where((high > 1e-300) & (high < 1e300), angle, c_library("atan2", (y, x)))
+    return angle
 
 
 @_for_packs(np.arctan, math.atan)
@@ -141,7 +130,7 @@ def _exp(x: Pack) -> Pack:
     bounded = where(x < -746, -746.0, where(x > 710, 710.0, x))
     k = np.rint(bounded * (1 / math.log(2)))
     half = np.floor(0.5 * k)  # Two factors, since 2ᵏ alone may be out of range.
-    return _horner(fma(-k, _LN2[1], fma(-k, _LN2[0], bounded)), _EXP) * _two_to(half) * _two_to(k - half)
+    return _polynomial(fma(-k, _LN2[1], fma(-k, _LN2[0], bounded)), _EXP) * _two_to(half) * _two_to(k - half)
 
 
 @_for_packs(np.log, math.log)
@@ -149,9 +138,9 @@ def _log(x: Pack) -> Pack:
     k = from_exponent_field(x * math.sqrt(2)) - (_TWO_TO_52 + 1023)
     mantissa = x * _two_to(-k)
     ratio = (mantissa - 1) / (mantissa + 1)
-    log = fma(k, _LN2[0], fma(ratio, _horner(ratio * ratio, _ATANH), k * _LN2[1]))
+    log = fma(k, _LN2[0], fma(ratio, _polynomial(ratio * ratio, _ATANH), k * _LN2[1]))
     extreme = (x < 1e-300) | (x > 1e300)
-    if anywhere(extreme):
+    if rarely(extreme):
         return where(extreme, c_library("log", (x,)), log)
     return log
 
@@ -159,9 +148,9 @@ def _log(x: Pack) -> Pack:
 @_for_packs(np.hypot, math.hypot)
 def _hypot(x: Pack, y: Pack) -> Pack:
     length = np.sqrt(x * x + y * y)
-    if everywhere((length > 1e-150) & (length < 1e150)):
-        return length
-    return where((length > 1e-150) & (length < 1e150), length, c_library("hypot", (x, y)))
+    if rarely(~((length > 1e-150) & (length < 1e150))):
+        return where((length > 1e-150) & (length < 1e150), length, c_library("hypot", (x, y)))
+    return length
 
 
 @_for_packs(operator.pow, operator.ipow, np.power, math.pow)
@@ -247,4 +236,4 @@ def digamma(x: Pack) -> Pack:
     outer, inner = u * (u + 6), (u + 10) * (u + 12)
     reciprocals = (2 * near + 7) * ((2 * u + 6) * inner + (2 * u + 22) * outer) / (outer * inner)
     inverse = 1 / (x + 8)
-    return np.log(x + 8) - inverse * (0.5 + inverse * _horner(inverse * inverse, _DIGAMMA)) - reciprocals
+    return np.log(x + 8) - inverse * (0.5 + inverse * _polynomial(inverse * inverse, _DIGAMMA)) - reciprocals

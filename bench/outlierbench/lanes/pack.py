@@ -115,8 +115,14 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, x, y: builder.fcmp_ordered(symbol, x, y)
 
 
-def _as_integer(builder: Any, condition: Any) -> Any:
-    return builder.bitcast(condition, ir.IntType(LANES))
+def _any_lane(builder: Any, condition: Any) -> Any:
+    return builder.icmp_unsigned("!=", builder.bitcast(condition, ir.IntType(LANES)), ir.IntType(LANES)(0))
+
+
+def _unlikely(builder: Any, condition: Any) -> Any:
+    bit = ir.IntType(1)
+    expect = cgutils.get_or_insert_function(builder.module, ir.FunctionType(bit, [bit, bit]), "llvm.expect.i1")
+    return builder.call(expect, [_any_lane(builder, condition), bit(0)])
 
 
 def where(condition: Pack, yes: Pack, no: Pack) -> Pack:
@@ -126,6 +132,11 @@ def where(condition: Pack, yes: Pack, no: Pack) -> Pack:
 
 def anywhere(condition: Pack) -> bool:
     """Whether `condition` holds in any lane. Branch on it only to skip work, so that no lane affects another."""
+    return bool(condition)
+
+
+def rarely(condition: Pack) -> bool:
+    """`anywhere`, for a condition so seldom true that the compiler should give the other path all the registers."""
     return bool(condition)
 
 
@@ -178,8 +189,9 @@ for _function in (operator.invert, np.logical_not):
     define(_function, (mask,), mask, ir.IRBuilder.not_)
 for _function in (where, np.where):
     define(_function, (mask, pack, pack), pack, ir.IRBuilder.select)
-define(anywhere, (mask,), types.boolean, lambda b, m: b.icmp_unsigned("!=", _as_integer(b, m), ir.IntType(LANES)(0)))
-define(everywhere, (mask,), types.boolean, lambda b, m: b.icmp_signed("==", _as_integer(b, m), ir.IntType(LANES)(-1)))
+define(anywhere, (mask,), types.boolean, _any_lane)
+define(everywhere, (mask,), types.boolean, lambda builder, x: builder.not_(_any_lane(builder, builder.not_(x))))
+define(rarely, (mask,), types.boolean, _unlikely)
 
 
 def _also_for_scalars(function: Callable[..., Any]) -> None:
@@ -188,5 +200,5 @@ def _also_for_scalars(function: Callable[..., Any]) -> None:
     )
 
 
-for _function in (where, anywhere, everywhere, fma):
+for _function in (where, anywhere, rarely, everywhere, fma):
     _also_for_scalars(_function)

@@ -122,7 +122,7 @@ class FirstLane:
 
     def __getattr__(self, name: str) -> Any:
         method = vars(type(self.record)).get(name)
-        if callable(method):
+        if callable(method) or isinstance(method, property):
             return method.__get__(self)
         return first_lane(getattr(self.record, name))
 
