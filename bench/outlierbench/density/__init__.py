@@ -1,0 +1,6 @@
+"""Gaussian kernel density estimates on a grid."""
+
+from outlierbench.density.estimate import kde
+from outlierbench.density.result import Density
+
+__all__ = ["Density", "kde"]

@@ -1,0 +1,76 @@
+"""One axis of an estimate: its nodes, its bandwidth, and what happens at its ends."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from outlierbench.density.arrays import Array
+
+BOUNDARIES = ("open", "periodic", "reflecting")
+
+
+class Nodes(NamedTuple):
+    """The points `start + step * i`, for i below `size`."""
+
+    start: float
+    step: float
+    size: int
+
+
+class Axis(NamedTuple):
+    """`size` nodes from `low` to `high`, both included.
+
+    `ends` is "open", "periodic", "wall" (a mirror at `low`) or "walls" (a mirror at each bound).
+    """
+
+    low: float
+    high: float
+    size: int
+    bandwidth: float
+    ends: str
+
+    @property
+    def step(self) -> float:
+        return (self.high - self.low) / (self.size - 1)
+
+    @property
+    def nodes(self) -> Nodes:
+        return Nodes(self.low, self.step, self.size)
+
+    @property
+    def closed(self) -> bool:
+        """Whether all the mass stays between the bounds."""
+        return self.ends in ("periodic", "walls")
+
+    def images(self, reach: float) -> list[tuple[int, int]]:
+        """The copies of a sample that can come within `reach` of the domain, itself among them.
+
+        Each is (sign, shift), and lies at `low + sign * (x - low) + shift * (high - low)`.
+        """
+        if not self.closed:
+            return [(1, 0), (-1, 0)] if self.ends == "wall" else [(1, 0)]
+        farthest = math.ceil(reach / (self.high - self.low)) + 1
+        shifts = range(-farthest, farthest + 1)
+        if self.ends == "periodic":
+            return [(1, shift) for shift in shifts]
+        return [(sign, shift) for shift in shifts if shift % 2 == 0 for sign in (1, -1)]
+
+    def domain(self) -> tuple[float, float]:
+        """Where there can be any density, for one period."""
+        return -math.inf if self.ends == "open" else self.low, self.high if self.closed else math.inf
+
+
+def wrap(values: Array, low: float, high: float) -> Array:
+    """`values` moved by whole periods to between `low` and `high`."""
+    return np.minimum(low + (values - low) % (high - low), high)
+
+
+def wrap_points(points: Array, axes: Sequence[Axis]) -> Array:
+    """A copy of `points`, (n, d), with each periodic coordinate between its bounds."""
+    wrapped = points.copy()
+    for k, axis in enumerate(axes):
+        if axis.ends == "periodic":
+            wrapped[:, k] = wrap(points[:, k], axis.low, axis.high)
+    return wrapped

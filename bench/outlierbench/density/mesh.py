@@ -1,0 +1,118 @@
+"""The default estimator: bin on a lattice that suits the bandwidth, whatever grid was asked for.
+
+A quadratic B-spline gives every sample the same extra variance, wherever it lies between nodes, so a Gaussian
+that is narrower by just that much restores the kernel. Where the lattice would cost more than summing the kernels
+themselves, as with few samples or a bandwidth far below a cell, they are summed instead.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from outlierbench.density.arrays import Array, in_spans
+from outlierbench.density.axes import Axis, Nodes
+from outlierbench.density.bands import CUBIC_VARIANCE, REACH, ROOT_TWO_PI, cubic_along, gaussian_along, knots_for
+from outlierbench.density.binning import QUADRATIC, Lattice, bin_samples, binning_nanoseconds, lattice_over, unfold
+from outlierbench.density.exact import STARTS, Kernels, exchange_kernels, kernel_nanoseconds
+from outlierbench.density.samples import Samples
+
+CELLS_PER_BANDWIDTH = {1: 4, 2: 2, 3: 2, 4: 2}
+QUADRATIC_VARIANCE = 1 / 4  # In squared cells.
+MAX_LATTICE = 2**25  # Cells, unless half the grid is more.
+CELL_NANOSECONDS = 3
+FINE = 4  # With this many nodes to a bandwidth, a spline through fewer is faster than the Gaussian at each.
+
+
+class Mesh:
+    """The samples within the lattices, as counts on their nodes."""
+
+    def __init__(self, samples: Samples, axes: Sequence[Axis], lattices: list[Lattice], jobs: int | None) -> None:
+        self.counts = bin_samples(samples, lattices, QUADRATIC, jobs)
+        self.axes, self.scale, self.jobs = axes, 1 / samples.total, jobs
+        self.nodes: list[Nodes] = []
+        self.sigmas: list[float] = []
+        for k, (axis, lattice) in enumerate(zip(axes, lattices, strict=True)):
+            if axis.ends != "open":
+                self.counts, lattice = unfold(self.counts, k, axis, lattice, REACH * axis.bandwidth)
+            self.nodes.append(lattice.nodes)
+            self.sigmas.append(math.sqrt(axis.bandwidth**2 - QUADRATIC_VARIANCE * lattice.nodes.step**2))
+
+    def on_nodes(self, grid: Sequence[Nodes]) -> Array:
+        """The density on the grid with these nodes per axis."""
+        values, scale, splines = self.counts, self.scale, []
+        # Axes that shrink go first. Of those that grow, the last goes first: its rows do not vectorise as well.
+        order = [k for k, nodes in enumerate(grid) if nodes.size <= values.shape[k]]
+        order += [k for k in reversed(range(len(grid))) if k not in order]
+        for k in order:
+            nodes, sigma = grid[k], self.sigmas[k]
+            if nodes.step * FINE < sigma:
+                nodes = knots_for(nodes, sigma / 2)
+                sigma = math.sqrt(sigma**2 - CUBIC_VARIANCE * nodes.step**2)
+                splines.append((k, nodes))
+            values, scale = gaussian_along(values, k, self.nodes[k], nodes, sigma, scale, self.jobs), 1.0
+        for k, knots in splines:
+            values = cubic_along(values, k, knots, grid[k], self.jobs)
+        return values
+
+    def on_grid(self) -> Array:
+        """The density at the axes' nodes."""
+        return self.on_nodes([axis.nodes for axis in self.axes])
+
+    def at(self, points: Array) -> Array:
+        """The density at `points`, (m, d)."""
+        table = np.array(
+            [(*nodes[:2], sigma / nodes.step) for nodes, sigma in zip(self.nodes, self.sigmas, strict=True)]
+        )
+        out = np.zeros(len(points))
+
+        def read(span: slice) -> None:
+            exchange_kernels(points[span], out[span], table, REACH, self.counts, True)
+
+        in_spans(read, len(points), len(points) * (100 + 20 ** len(table) / 2), self.jobs)
+        return out * (self.scale / math.prod(sigma * ROOT_TWO_PI for sigma in self.sigmas))
+
+    def likely_peaks(self, lows: Array, highs: Array) -> Array:
+        """The highest local maxima on the lattice, within the box."""
+        from scipy.ndimage import maximum_filter
+
+        grid = []
+        for (start, step, size), low, high in zip(self.nodes, lows, highs, strict=True):
+            first, last = np.clip([start, start + step * (size - 1)], low, high).tolist()
+            cells = math.ceil((last - first) / step)
+            grid.append(Nodes(first, (last - first) / cells if cells else step, cells + 1))
+        values = self.on_nodes(grid)
+        peaks = np.flatnonzero((values >= 0.8 * values.max()) & (values == maximum_filter(values, 3)))
+        highest = peaks[np.argsort(-values.ravel()[peaks], kind="stable")[:STARTS]]
+        indices = np.unravel_index(highest, values.shape)
+        return np.column_stack([nodes.start + nodes.step * index for nodes, index in zip(grid, indices, strict=True)])
+
+
+def _lattice(axis: Axis, low: float, high: float, dimensions: int) -> Lattice:
+    step = axis.bandwidth / CELLS_PER_BANDWIDTH[dimensions]
+    if axis.closed:  # Images must fall on nodes.
+        step = (axis.high - axis.low) / math.ceil((axis.high - axis.low) / step)
+    return lattice_over(axis, step, low, high, REACH * axis.bandwidth)
+
+
+def choose_parts(samples: Samples, axes: Sequence[Axis], jobs: int | None) -> list[Mesh | Kernels]:
+    """Parts whose sum is the density. The first holds every sample that reaches the grid."""
+    count, dimensions = samples.points.shape
+    lattices, cells, grid, whole = [], 1.0, 1, True
+    for axis, low, high in zip(axes, samples.lows, samples.highs, strict=True):
+        lattice = _lattice(axis, low, high, dimensions)
+        lattices.append(lattice)
+        cells *= lattice.nodes.size + (0 if axis.ends == "open" else 4 * REACH)
+        grid *= axis.size
+        whole = whole and lattice.ruler[0] <= low and high <= lattice.ruler[1]
+    saving = count * (kernel_nanoseconds(axes, REACH) - binning_nanoseconds(QUADRATIC, dimensions))
+    if cells > max(MAX_LATTICE, grid / 2) or cells * CELL_NANOSECONDS + grid / 2 > saving:
+        return [Kernels(samples.points.copy(), samples.shares(), axes, REACH, jobs)]
+    mesh = Mesh(samples, axes, lattices, jobs)
+    if whole:
+        return [mesh]
+    outside = np.zeros(count, bool)
+    for column, lattice in zip(samples.points.T, lattices, strict=True):
+        outside |= (column < lattice.ruler[0]) | (column > lattice.ruler[1])
+    strays = np.flatnonzero(outside)
+    return [mesh, Kernels(samples.points.take(strays, axis=0), samples.shares(strays), axes, REACH, jobs)]
