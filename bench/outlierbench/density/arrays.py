@@ -14,6 +14,7 @@ Array = NDArray[np.float64]
 
 MAX_CELLS = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 16  # Two arrays of float64 fill the memory.
 TASK_NANOSECONDS = 150_000  # Less work than this is done before another thread has woken.
+MAX_SPANS = 32
 MAX_PARTS = 8
 MAX_PARTIAL_CELLS = 2**24
 
@@ -35,8 +36,7 @@ def in_spans(work: Callable[[slice], object], count: int, nanoseconds: float, jo
     if nanoseconds < 2 * TASK_NANOSECONDS:
         work(slice(0, count))
     else:
-        threads = thread_count(jobs)
-        share(work, spans(count, min(count, 4 * threads, int(nanoseconds / TASK_NANOSECONDS))), threads)
+        share(work, spans(count, min(count, MAX_SPANS, int(nanoseconds / TASK_NANOSECONDS))), thread_count(jobs))
 
 
 def accumulate(

@@ -6,15 +6,16 @@ Arrays are seen as (outer, nodes, inner), so the innermost loop runs along conti
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from outlierbench.density.arrays import Array, in_spans
 from outlierbench.density.axes import Nodes
-from outlierbench.lanes.compiling import cached_dispatcher, inlined, kernel
+from outlierbench.lanes.compiling import cached_dispatcher, inlined
 
 REACH = 5  # Standard deviations beyond which a kernel, then below 4e-6 of its peak, is dropped.
+BAND_REACH = 4  # The same for a band, where every tap costs a pass over the grid: 3e-4 of the peak.
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 CUBIC_VARIANCE = 1 / 3  # In squared cells, wherever between nodes the spline is read.
+LINES = 512  # Values across the axis that are worked on together, in cache.
 
 Taps = tuple[float, float, float, float]
 
@@ -40,21 +41,9 @@ def gaussian_taps(start: float, step: float, height: float, taps: Array) -> None
             ratio *= decay
 
 
-@inlined
 def band_width(sigma: float) -> int:
     """Taps enough for a Gaussian of `sigma` cells, in whole groups of four."""
-    return 4 * math.ceil(REACH * sigma / 2)
-
-
-@kernel
-def gaussian_band(
-    start: float, step: float, sigma: float, height: float, firsts: NDArray[np.intp], taps: Array
-) -> None:
-    """Row i weighs the nodes from `firsts[i]` on by their distance from `start + i * step`. All are in cells."""
-    for i in range(len(firsts)):
-        place = min(max(start + i * step, -1e15), 1e15)
-        firsts[i] = math.floor(place) + 1 - taps.shape[1] // 2
-        gaussian_taps((firsts[i] - place) / sigma, 1 / sigma, height, taps[i])
+    return 4 * math.ceil(BAND_REACH * sigma / 2)
 
 
 @inlined
@@ -66,41 +55,75 @@ def _blend(rows: Array, first: int, taps: Taps, out: Array, overwrite: bool) -> 
         out[j] = (0.0 if overwrite else out[j]) + taps[0] * a[j] + taps[1] * b[j] + taps[2] * c[j] + taps[3] * d[j]
 
 
-def _apply_band(source: Array, firsts: NDArray[np.intp], taps: Array, target: Array, begin: int, end: int) -> None:
-    """target[o, i] = Σₖ taps[i, k] · source[o, firsts[i] + k], for i from `begin` to `end`.
-
-    The source is 0 beyond its ends. One row of `taps` may stand for all.
-    """
-    _, size, inner = source.shape
-    for i in range(begin, end):
-        first, stop = max(firsts[i], 0), min(firsts[i] + taps.shape[1], size)
-        if stop <= first:
-            for o in range(len(source)):
-                for j in range(inner):
-                    target[o, i, j] = 0.0
-            continue
-        row = taps[min(i, len(taps) - 1)][first - firsts[i] : stop - firsts[i]]
-        count = len(row)
-        if inner == 1:
-            lines = source.reshape(len(source), size)
-            for o in range(len(source)):
-                total = 0.0
-                for k in range(count):
-                    total += row[k] * lines[o, np.uint64(first + k)]
-                target[o, i, 0] = total
-            continue
-        for k in range(0, count, 4):
-            group = (
-                row[k],
-                row[k + 1] if k + 1 < count else 0.0,
-                row[k + 2] if k + 2 < count else 0.0,
-                row[k + 3] if k + 3 < count else 0.0,
-            )
-            for o in range(len(source)):
-                _blend(source[o], first + k, group, target[o, i], k == 0)
+@inlined
+def _dot_lines(source: Array, first: int, taps: Array, target: Array, i: int) -> None:
+    """`weigh_nodes` where the axis is the contiguous one. Four lines at once share the taps and the loop."""
+    last, size = len(source) - 1, source.shape[1]
+    flat = source.flat
+    for o in range(0, len(source), 4):
+        p, q, r = min(o + 1, last), min(o + 2, last), min(o + 3, last)
+        a = b = c = d = 0.0
+        for k in range(len(taps)):
+            a += taps[k] * flat[np.uint64(o * size + first + k)]
+            b += taps[k] * flat[np.uint64(p * size + first + k)]
+            c += taps[k] * flat[np.uint64(q * size + first + k)]
+            d += taps[k] * flat[np.uint64(r * size + first + k)]
+        target[o, i, 0], target[p, i, 0], target[q, i, 0], target[r, i, 0] = a, b, c, d
 
 
-apply_band = cached_dispatcher(_apply_band, "density", nogil=True, fastmath={"contract", "reassoc"})
+@inlined
+def weigh_nodes(source: Array, first: int, taps: Array, target: Array, i: int) -> None:
+    """target[:, i] = Σₖ taps[k] · source[:, first + k], where the source is 0 beyond its ends."""
+    begin, end = max(first, 0), min(first + len(taps), source.shape[1])
+    if end <= begin:
+        for o in range(len(target)):
+            for j in range(target.shape[2]):
+                target[o, i, j] = 0.0
+        return
+    used, count = taps[begin - first : end - first], end - begin
+    if source.shape[2] == 1:
+        _dot_lines(source, begin, used, target, i)
+        return
+    for k in range(0, count, 4):
+        group = (
+            used[k],
+            used[k + 1] if k + 1 < count else 0.0,
+            used[k + 2] if k + 2 < count else 0.0,
+            used[k + 3] if k + 3 < count else 0.0,
+        )
+        for o in range(len(source)):
+            _blend(source[o], begin + k, group, target[o, i], k == 0)
+
+
+def _apply_gaussian(
+    source: Array,
+    start: float,
+    step: float,
+    sigma: float,
+    height: float,
+    target: Array,
+    begin: int,
+    end: int,
+    taps: Array,
+) -> None:
+    """Weigh the source's nodes by their distance from start + i · step, for i from `begin` to `end`. All are in cells."""
+    together = max(LINES // source.shape[2], 1)
+    for o in range(0, len(source), together):
+        for i in range(begin, end):
+            place = min(max(start + i * step, -1e15), 1e15)
+            first = math.floor(place) + 1 - len(taps) // 2
+            gaussian_taps((first - place) / sigma, 1 / sigma, height, taps)
+            weigh_nodes(source[o : o + together], first, taps, target[o : o + together], i)
+
+
+def _convolve(source: Array, taps: Array, target: Array) -> None:
+    """Convolve with an odd number of symmetric `taps`."""
+    for i in range(target.shape[1]):
+        weigh_nodes(source, i - len(taps) // 2, taps, target, i)
+
+
+apply_gaussian = cached_dispatcher(_apply_gaussian, "density", nogil=True, fastmath={"contract", "reassoc"})
+convolve = cached_dispatcher(_convolve, "density", nogil=True, fastmath={"contract", "reassoc"})
 
 
 @inlined
@@ -121,12 +144,12 @@ def _apply_cubic(source: Array, step: float, target: Array, begin: int, end: int
                 _blend(rows, first, taps, out[i], True)
             continue
         line, values = rows.reshape(len(rows)), out.reshape(len(out))
-        for i in range(max(begin, 0), end):
+        for i in range(begin, end):
             first, taps = _cubic(i * step)
             total = 0.0
             for k in range(4):
                 total += taps[k] * line[np.uint64(first + k)]
-            values[i] = total
+            values[np.uint64(i)] = total
 
 
 apply_cubic = cached_dispatcher(_apply_cubic, "density", nogil=True, fastmath={"contract"})
@@ -142,16 +165,18 @@ def _resized(array: Array, k: int, size: int) -> tuple[Array, Array, Array]:
 def gaussian_along(array: Array, k: int, old: Nodes, new: Nodes, sigma: float, scale: float, jobs: int | None) -> Array:
     """At `new` nodes on axis `k`, the sum of normal densities on the `old`, weighted by `scale` times `array`."""
     cells = sigma / old.step
-    firsts, taps = np.empty(new.size, np.intp), np.empty((new.size, band_width(cells)))
-    start, step = (new.start - old.start) / old.step, new.step / old.step
-    gaussian_band(start, step, cells, scale / (sigma * ROOT_TWO_PI), firsts, taps)
+    start, step, width = (new.start - old.start) / old.step, new.step / old.step, band_width(cells)
+    height = scale / (sigma * ROOT_TWO_PI)
     result, source, target = _resized(array, k, new.size)
-    if len(source) > 1:
-        in_spans(
-            lambda o: apply_band(source[o], firsts, taps, target[o], 0, new.size), len(source), 4 * result.size, jobs
-        )
-    else:
-        in_spans(lambda i: apply_band(source, firsts, taps, target, i.start, i.stop), new.size, 3 * result.size, jobs)
+
+    def fill_nodes(span: slice) -> None:
+        apply_gaussian(source, start, step, cells, height, target, span.start, span.stop, np.empty(width))
+
+    def fill_lines(span: slice) -> None:
+        apply_gaussian(source[span], start, step, cells, height, target[span], 0, new.size, np.empty(width))
+
+    fill, count = (fill_lines, len(source)) if len(source) > 1 else (fill_nodes, new.size)
+    in_spans(fill, count, width * (result.size / 10 + 2 * new.size), jobs)
     return result
 
 

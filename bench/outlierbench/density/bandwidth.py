@@ -66,7 +66,7 @@ def _pair_distances(column: Column, scale: float) -> tuple[Array, Array]:
     masses = np.bincount(np.rint(places / step).astype(np.intp), column.shares)
     pairs = fftconvolve(masses, masses[::-1])[len(masses) - 1 :][: int(farthest / step) + 1]
     pairs[1:] *= 2
-    return step * np.arange(len(pairs)), pairs
+    return np.arange(len(pairs), dtype=np.float64) * float(step), pairs
 
 
 def sheather_jones(column: Column, dimensions: int) -> float:

@@ -12,15 +12,20 @@ import numpy as np
 
 from outlierbench.density.arrays import Array, accumulate, require_memory
 from outlierbench.density.axes import Axis, Nodes
+from outlierbench.density.rows import add_four
 from outlierbench.density.samples import Samples, weight_of
 from outlierbench.lanes.compiling import cached_dispatcher, inlined
 
 Spline = tuple[int, ...]
+Weights = tuple[float, float, float]
 
 SIMPLE: Spline = (0,)
 LINEAR: Spline = (0, 1)
 QUADRATIC: Spline = (0, 1, 2)
 BINNINGS = {"simple": SIMPLE, "linear": LINEAR}
+
+BLOCK = 120  # Points that are located together.
+WORK = 13 * BLOCK  # For each an index, and three weights on up to four axes.
 
 
 Ruler = tuple[float, float, float, float, int]
@@ -30,79 +35,128 @@ Rulers = Sequence[Ruler]
 
 @inlined
 def ruler_over(low: float, high: float, step: float, offset: float) -> Ruler:
-    """The shortest ruler that holds every stencil, for an `offset` of at least 1/2."""
-    return low, high, 1 / step, offset, int((high - low) * (1 / step) + offset + 0.5 + 1e-6) + 2
+    """A ruler that holds every stencil, and a node to spare for `add_four`, given an `offset` of 1 or more."""
+    return low, high, 1 / step, offset, int((high - low) * (1 / step) + offset + 0.5 + 1e-6) + 3
 
 
 @inlined
-def stencil(place: float, spline: Spline) -> tuple[int, tuple[float, float, float]]:
-    """The first node that `spline` touches around `place`, and the weights from there on."""
-    shifted = place + 1 - len(spline) / 2
-    first = int(shifted)
-    t = shifted - first
-    if len(spline) == 1:
-        return first, (1.0, 0.0, 0.0)
-    if len(spline) == 2:
-        return first, (1 - t, t, 0.0)
+def spline_weights(t: float, taps: int) -> Weights:
+    """The B-spline with `taps` taps, a fraction `t` of the way from one set of nodes to the next."""
+    if taps == 1:
+        return 1.0, 0.0, 0.0
+    if taps == 2:
+        return 1 - t, t, 0.0
     last = t * t / 2
-    return first, (0.5 - t + last, 0.5 + t - t * t, last)
+    return 0.5 - t + last, 0.5 + t - t * t, last
 
 
 @inlined
-def _locate(points: Array, i: int, rulers: Rulers, k: int, spline: Spline) -> tuple[int, int, int, tuple[float, ...]]:
-    """Point i on the k-th of four axes: first node, taps, nodes and weights. Leading axes are padding."""
-    axis = k + len(rulers) - 4
+def _slots(i: int, axis: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Where the work array holds point i's weights. Unsigned, or Numba tests for an index from the end."""
+    at = i + (1 + 3 * axis) * BLOCK
+    return np.uint64(at), np.uint64(at + BLOCK), np.uint64(at + 2 * BLOCK)
+
+
+@inlined
+def locate(points: Array, rulers: Rulers, spline: Spline, work: Array) -> None:
+    """For up to BLOCK points, put the flat index of each stencil's first node and its weights in `work`.
+
+    The index is −1 for a point outside the rulers. This is apart from the scattered writes so that it vectorises.
+    """
+    coordinates = points.reshape(points.size)
+    for i in range(len(points)):
+        corner, inside = 0.0, True
+        for axis in range(len(rulers)):
+            low, high, cells_per_unit, offset, size = rulers[axis]
+            x = coordinates[np.uint64(i * len(rulers) + axis)]
+            place = (x - low) * cells_per_unit + (offset + 1 - len(spline) / 2)
+            first = np.floor(place)
+            corner, inside = corner * size + first, inside & (x >= low) & (x <= high)
+            a, b, c = _slots(i, axis)
+            work[a], work[b], work[c] = spline_weights(place - first, len(spline))
+        work[i] = corner if inside else -1.0
+
+
+@inlined
+def _axis(rulers: Rulers, spline: Spline, work: Array, i: int, from_last: int) -> tuple[int, int, Weights]:
+    """Taps, nodes and point i's weights on an axis counted from the last. Axes beyond the first are padding."""
+    axis = len(rulers) - 1 - from_last
     if axis < 0:
-        return 0, 1, 1, (1.0, 0.0, 0.0)
-    low, _, cells_per_unit, offset, size = rulers[axis]
-    first, weights = stencil((points[i, axis] - low) * cells_per_unit + offset, spline)
-    return first, len(spline), size, weights
+        return 1, 1, (1.0, 0.0, 0.0)
+    a, b, c = _slots(i, axis)
+    return len(spline), rulers[axis][4], (work[a], work[b], work[c])
 
 
 @inlined
-def within(points: Array, i: int, rulers: Rulers) -> bool:
-    inside = True
-    for axis in range(len(rulers)):
-        inside &= (points[i, axis] >= rulers[axis][0]) & (points[i, axis] <= rulers[axis][1])
-    return inside
+def _pick(weights: Weights, tap: int) -> float:
+    """`weights[tap]`, without the bounds test and jump table that Numba makes of it."""
+    return weights[0] if tap == 0 else weights[1] if tap == 1 else weights[2]
 
 
 @inlined
-def exchange(points: Array, i: int, rulers: Rulers, spline: Spline, lattice: Array, mass: float | None) -> float:
-    """Add `mass` to the flat `lattice` around point i; or, given None, return the lattice's value there."""
-    first0, taps0, _, weights0 = _locate(points, i, rulers, 0, spline)
-    first1, taps1, size1, weights1 = _locate(points, i, rulers, 1, spline)
-    first2, taps2, size2, weights2 = _locate(points, i, rulers, 2, spline)
-    first3, taps3, size3, weights3 = _locate(points, i, rulers, 3, spline)
-    corner = ((first0 * size1 + first1) * size2 + first2) * size3 + first3
-    value = 0.0
-    for a in range(taps0):
-        for b in range(taps1):
-            for c in range(taps2):
-                row = corner + ((a * size1 + b) * size2 + c) * size3
-                share = weights0[a] * weights1[b] * weights2[c]
-                for d in range(taps3):
-                    node = np.uint64(row + d)  # Unsigned, or Numba tests for an index from the end.
-                    if mass is None:
-                        value += share * weights3[d] * lattice[node]
-                    else:
-                        lattice[node] += mass * share * weights3[d]
+def _touch(lattice: Array, node: int, share: float, mass: float | None) -> float:
+    if mass is None:
+        return share * lattice[np.uint64(node)]
+    lattice[np.uint64(node)] += mass * share
+    return 0.0
+
+
+@inlined
+def _touch_row(lattice: Array, node: int, share: float, taps: int, weights: Weights, mass: float | None) -> float:
+    value = _touch(lattice, node, share * weights[0], mass)
+    if taps > 1:
+        value += _touch(lattice, node + 1, share * weights[1], mass)
+    if taps > 2:
+        value += _touch(lattice, node + 2, share * weights[2], mass)
     return value
 
 
 @inlined
-def deposit(points: Array, weights: Array | None, rulers: Rulers, spline: Spline, counts: Array) -> None:
-    """Add the points, (n, d), that lie within the rulers to the flat array `counts`."""
-    for i in range(len(points)):
-        if within(points, i, rulers):
-            exchange(points, i, rulers, spline, counts, weight_of(weights, i))
+def _exchange(rulers: Rulers, spline: Spline, work: Array, i: int, lattice: Array, mass: float | None) -> float:
+    """Add `mass` to the flat `lattice` around located point i; or, given None, return the lattice's value there."""
+    taps0, _, weights0 = _axis(rulers, spline, work, i, 3)
+    taps1, size1, weights1 = _axis(rulers, spline, work, i, 2)
+    taps2, size2, weights2 = _axis(rulers, spline, work, i, 1)
+    taps3, size3, weights3 = _axis(rulers, spline, work, i, 0)
+    corner, value = int(work[i]), 0.0
+    for a in range(taps0):
+        for b in range(taps1):
+            row = corner + (a * size1 + b) * size2 * size3
+            share = _pick(weights0, a) * _pick(weights1, b)
+            # LLVM does not unroll loops this deep, so the last two axes are written out.
+            if mass is not None and taps2 == 3:
+                terms = (mass * weights3[0], mass * weights3[1], mass * weights3[2], 0.0)
+                add_four(lattice, row, share * weights2[0], terms)
+                add_four(lattice, row + size3, share * weights2[1], terms)
+                add_four(lattice, row + 2 * size3, share * weights2[2], terms)
+                continue
+            value += _touch_row(lattice, row, share * weights2[0], taps3, weights3, mass)
+            if taps2 > 1:
+                value += _touch_row(lattice, row + size3, share * weights2[1], taps3, weights3, mass)
+            if taps2 > 2:
+                value += _touch_row(lattice, row + 2 * size3, share * weights2[2], taps3, weights3, mass)
+    return value
 
 
 @inlined
-def interpolate(points: Array, rulers: Rulers, spline: Spline, values: Array, out: Array) -> None:
+def deposit(points: Array, weights: Array | None, rulers: Rulers, spline: Spline, counts: Array, work: Array) -> None:
+    """Add the points, (n, d), that lie within the rulers to the flat array `counts`. `work` holds WORK values."""
+    for start in range(0, len(points), BLOCK):
+        block = points[start : start + BLOCK]
+        locate(block, rulers, spline, work)
+        for i in range(len(block)):
+            if work[i] >= 0:
+                _exchange(rulers, spline, work, i, counts, weight_of(weights, start + i))
+
+
+@inlined
+def interpolate(points: Array, rulers: Rulers, spline: Spline, values: Array, out: Array, work: Array) -> None:
     """Read the flat array `values` at the points, (n, d), into `out`: NaN for a point outside the rulers."""
-    for i in range(len(points)):
-        out[i] = exchange(points, i, rulers, spline, values, None) if within(points, i, rulers) else np.nan
+    for start in range(0, len(points), BLOCK):
+        block, results = points[start : start + BLOCK], out[start:]
+        locate(block, rulers, spline, work)
+        for i in range(len(block)):
+            results[i] = _exchange(rulers, spline, work, i, values, None) if work[i] >= 0 else np.nan
 
 
 _deposit = cached_dispatcher(deposit, "density", nogil=True, fastmath={"contract"})
@@ -135,14 +189,14 @@ def bin_samples(samples: Samples, lattices: Sequence[Lattice], spline: Spline, j
     count = len(samples.points)
 
     def add(span: slice, counts: Array) -> None:
-        _deposit(samples.points[span], samples.weights_in(span), rulers, spline, counts)
+        _deposit(samples.points[span], samples.weights_in(span), rulers, spline, counts, np.empty(WORK))
 
     return accumulate(add, count, shape, count * binning_nanoseconds(spline, len(shape)), jobs)
 
 
 def binning_nanoseconds(spline: Spline, dimensions: int) -> float:
     """The rough cost of one sample."""
-    return 1 + 0.45 * len(spline) ** dimensions
+    return 1 + 0.4 * len(spline) ** dimensions
 
 
 def unfold(counts: Array, k: int, axis: Axis, lattice: Lattice, reach: float) -> tuple[Array, Lattice]:

@@ -13,7 +13,8 @@ from outlierbench.lanes.compiling import cached_dispatcher, inlined, kernel
 
 FULL_REACH = 37  # Standard deviations at which a kernel is about to underflow.
 IMAGE_REACH = 9  # An image further than this from the domain is below the rounding of its own sample's kernel.
-STARTS = 2048
+STARTS = 2048  # Places at which the search for the mode may begin.
+START_TERMS = 2**27  # With many kernels there are fewer starts, as each costs a sum over them.
 
 
 @inlined
@@ -156,5 +157,6 @@ class Kernels:
         cells = np.floor(nearest / bandwidths)
         order = np.lexsort(cells.T)
         firsts = np.flatnonzero(np.r_[True, np.diff(cells[order], axis=0).any(axis=1)])
-        heaviest = np.argsort(-np.add.reduceat(heights[order], firsts), kind="stable")[:STARTS]
-        return nearest[order[firsts[heaviest]]]
+        heaviest = np.argsort(-np.add.reduceat(heights[order], firsts), kind="stable")
+        starts = min(max(START_TERMS // len(cells), 32), STARTS)
+        return nearest[order[firsts[heaviest[:starts]]]]

@@ -8,6 +8,7 @@ from outlierbench.density.arrays import Array
 from outlierbench.density.axes import Axis
 
 CLIMBS = 12
+HOPELESS = 0.3  # A start below this fraction of the best summit is not climbed from.
 PROBE = 0.01  # Bandwidths between the points that give a slope.
 
 
@@ -16,25 +17,30 @@ def climb(density: Callable[[Array], Array], starts: Array, bandwidths: Array, l
     from scipy.optimize import minimize
 
     heights = density(starts)
-    if heights.max() == 0:
+    unit = heights.max()
+    if unit == 0:
         return starts[0]
     dimensions = len(bandwidths)
     probes = PROBE * np.vstack([np.zeros(dimensions), np.eye(dimensions), -np.eye(dimensions)])
 
     def depth(move: Array, start: Array) -> tuple[float, Array]:
-        depths = -density(start + (move + probes) * bandwidths) / heights.max()
+        depths = -density(start + (move + probes) * bandwidths) / unit
         return depths[0], (depths[1 : dimensions + 1] - depths[dimensions + 1 :]) / (2 * PROBE)
 
-    summits: list[tuple[float, Array]] = []
+    summits: list[Array] = []
+    tops: list[float] = []
     while len(summits) < CLIMBS and len(starts):
         start = starts[heights.argmax()]
         box = np.column_stack([lows - start, highs - start]) / bandwidths[:, None]
-        found = minimize(depth, np.zeros(dimensions), (start,), "L-BFGS-B", jac=True, bounds=box, tol=1e-12)
-        summits.append((found.fun * heights.max(), np.clip(start + found.x * bandwidths, lows, highs)))
+        # The slope at a wall is zero even where the density is least, so begin just inside.
+        inside = np.clip(0, box[:, 0] + PROBE, box[:, 1] - PROBE)
+        found = minimize(depth, inside, (start,), "L-BFGS-B", jac=True, bounds=box, tol=1e-10)
+        summits.append(np.clip(start + found.x * bandwidths, lows, highs))
+        tops.append(-found.fun * unit)
         # Spend the other climbs on other hills.
-        others = (abs(starts - start) > bandwidths).any(axis=1) & (heights > -0.3 * min(s[0] for s in summits))
+        others = (abs(starts - start) > bandwidths).any(axis=1) & (heights > HOPELESS * max(tops))
         starts, heights = starts[others], heights[others]
-    return min(summits, key=lambda summit: summit[0])[1]
+    return summits[np.argmax(tops)]
 
 
 def refine_highest_node(values: Array, axes: Sequence[Axis]) -> Array:
@@ -42,7 +48,7 @@ def refine_highest_node(values: Array, axes: Sequence[Axis]) -> Array:
     peak = np.unravel_index(values.argmax(), values.shape)
     mode = np.empty(len(axes))
     for k, axis in enumerate(axes):
-        line, i, shift = values[(*peak[:k], slice(None), *peak[k + 1 :])], int(peak[k]), 0.0
+        line, i, shift = np.moveaxis(values, k, -1)[peak[:k] + peak[k + 1 :]], int(peak[k]), 0.0
         if axis.ends == "periodic" or 0 < i < axis.size - 1:
             # The first and last nodes of a periodic axis are one point.
             before, after = line[i - 1 if i else -2], line[i + 1 if i < axis.size - 1 else 1]

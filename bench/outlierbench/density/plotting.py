@@ -32,7 +32,7 @@ def _map(ax: Axes, density: "Density", mode: Array, across: int, up: int) -> Non
     values = density.values
     for k in reversed(range(values.ndim)):
         if k not in (across, up):
-            values = np.trapezoid(values, density.axes[k], axis=k)
+            values = np.asarray(np.trapezoid(values, density.axes[k], axis=k))
     columns, rows = (slice(None, None, size // MAX_MAP_NODES + 1) for size in values.shape)
     x, y = density.axes[across][columns], density.axes[up][rows]
     image = ax.pcolormesh(x, y, values[columns, rows].T, vmin=0, shading="nearest", rasterized=True)

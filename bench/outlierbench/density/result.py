@@ -94,7 +94,8 @@ class Density:
         if not self._parts:
             return wrap_points(refine_highest_node(self.values, self._layout)[None], self._layout)[0]
         box = np.array([given or axis.domain() for axis, given in zip(self._layout, self._given_bounds, strict=True)])
-        starts = np.concatenate([part.likely_peaks(*box.T) for part in self._parts])
+        highest_node = refine_highest_node(self.values, self._layout)
+        starts = np.vstack([highest_node, *(part.likely_peaks(*box.T) for part in self._parts)])
         box[[axis.ends == "periodic" for axis in self._layout]] = -np.inf, np.inf
         summit = climb(self._unbounded, starts, np.array([axis.bandwidth for axis in self._layout]), *box.T)
         return wrap_points(summit[None], self._layout)[0]

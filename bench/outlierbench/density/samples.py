@@ -40,7 +40,7 @@ class Samples(NamedTuple):
 def weight_of(weights: Array | None, index: int) -> float:
     if weights is None:
         return 1.0
-    return weights[index]
+    return weights[np.uint64(index)]
 
 
 @kernel
@@ -49,11 +49,16 @@ def survey(flat: Array, columns: int, found: Array) -> None:
     least, greatest, total = found[0], found[1], found[2]
     for j in range(SURVEY_WIDTH):
         least[j], greatest[j], total[j] = np.inf, -np.inf, 0.0
-    for start in range(0, len(flat), SURVEY_WIDTH):
-        row = flat[start : start + SURVEY_WIDTH]
-        for j in range(len(row)):
-            value = row[j]
-            least[j], greatest[j], total[j] = min(least[j], value), max(greatest[j], value), total[j] + value
+    whole = len(flat) - len(flat) % (4 * SURVEY_WIDTH)
+    for start in range(0, whole, 4 * SURVEY_WIDTH):
+        rows = flat[start:]
+        for j in range(SURVEY_WIDTH):
+            a, b, c, d = rows[j], rows[j + SURVEY_WIDTH], rows[j + 2 * SURVEY_WIDTH], rows[j + 3 * SURVEY_WIDTH]
+            least[j], greatest[j] = min(least[j], a, b, c, d), max(greatest[j], a, b, c, d)
+            total[j] += a + b + c + d
+    for i, value in enumerate(flat[whole:]):
+        j = i % SURVEY_WIDTH
+        least[j], greatest[j], total[j] = min(least[j], value), max(greatest[j], value), total[j] + value
     for j in range(SURVEY_WIDTH - 1, columns - 1, -1):
         k = j - columns
         least[k], greatest[k], total[k] = min(least[k], least[j]), max(greatest[k], greatest[j]), total[k] + total[j]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outlierbench.density.arrays import Array
-from outlierbench.density.bands import ROOT_TWO_PI, apply_band
+from outlierbench.density.bands import ROOT_TWO_PI, convolve
 from outlierbench.lanes.compiling import kernel
 
 TAIL = 6  # Standard deviations of the kernel that these methods take into account.
@@ -127,8 +127,8 @@ def binned(sigma: float, passes: int) -> Smoother:
     reach = math.ceil(TAIL * sigma)
 
     def apply(rows: Array) -> Array:
-        taps, out = _sampled_gaussian(sigma, reach, len(rows)), np.empty(rows.shape)
-        apply_band(rows[None], np.arange(len(rows)) - len(taps) // 2, taps[None], out[None], 0, len(rows))
+        out = np.empty(rows.shape)
+        convolve(rows[None], _sampled_gaussian(sigma, reach, len(rows)), out[None])
         return out
 
     return Smoother(apply, reach)
