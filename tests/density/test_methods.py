@@ -152,3 +152,12 @@ def test_threads_do_not_change_a_bit(method, count, grid):
     for other in others:
         np.testing.assert_array_equal(other.values, one.values)
         np.testing.assert_array_equal(other(samples[:50]), one(samples[:50]))
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3, 4])
+def test_the_lattice_keeps_its_stated_error_wherever_a_point_mass_lies(dimensions, monkeypatch):
+    monkeypatch.setattr(mesh, "kernel_nanoseconds", lambda *_: 1e30)
+    for place in np.linspace(0, 0.5, 9):
+        samples, weights = np.outer([-2, place], np.ones(dimensions)), [1e-9, 1]  # The light one fixes the lattice.
+        density = kde(samples, weights, 1.0, 9, (-1.3, 1.7))
+        assert error(density.values, textbook_grid(samples, weights, 1.0, density.axes)) < 0.002 * dimensions

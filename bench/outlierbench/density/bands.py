@@ -106,7 +106,7 @@ def _apply_gaussian(
     end: int,
     taps: Array,
 ) -> None:
-    """Weigh the source's nodes by their distance from start + i · step, for i from `begin` to `end`. All are in cells."""
+    """Weigh the source's nodes by their distance, in cells, from start + i · step, for i from `begin` to `end`."""
     together = max(LINES // source.shape[2], 1)
     for o in range(0, len(source), together):
         for i in range(begin, end):

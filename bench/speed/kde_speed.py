@@ -1,0 +1,168 @@
+"""`kde` beside KDEpy, and beside fast-histogram followed by OpenCV's or SciPy's Gaussian filter."""
+
+import functools
+import math
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import cv2
+import fast_histogram
+import numpy as np
+from KDEpy import FFTKDE
+from scipy import ndimage
+
+from outlierbench.density import kde
+
+BANDWIDTH = 0.3
+EDGE = 9.0  # KDEpy needs every sample inside the grid.
+SAMPLES = (10**3, 10**5, 10**7)
+# About 10³, 10⁵ and 10⁷ points. Each grid contains the probe grid, where the exact density is affordable.
+GRIDS = {1: (1001, 100_001, 10_000_001), 2: (31, 301, 3151), 3: (11, 51, 211)}
+PROBES = {1: 101, 2: 31, 3: 11}
+DIRECT_LIMIT = 6e9  # Multiplications; a direct convolution beyond this takes seconds to hours, and is not run.
+
+
+def mixture(count: int, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted samples from five Gaussians, which in two dimensions are those of Bullmann et al."""
+    rng = np.random.default_rng(count + dimensions)
+    means = np.array([[0, 0, 0], [3, 0, 0], [0, 3, 1], [-3, 0, 0], [0, -3, -1]])[:, :dimensions]
+    deviations = np.array([math.sqrt(0.5), 1, 1, 1, 1])
+    component = rng.integers(5, size=count)
+    points = means[component] + deviations[component, None] * rng.standard_normal((count, dimensions))
+    return points.clip(-EDGE + 0.01, EDGE - 0.01), rng.uniform(0.5, 1.5, count)
+
+
+def best_time(call: Callable[[], np.ndarray], budget: float = 0.15) -> tuple[float, np.ndarray]:
+    """The least time of as many calls as fit in `budget` seconds, at least two unless one is very slow."""
+    times: list[float] = []
+    while sum(times) < budget or (len(times) < 2 and times[0] < 0.7):
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def histogram(columns: list[np.ndarray], weights: np.ndarray, nodes: int) -> np.ndarray:
+    """A density histogram whose cells are centred on the nodes."""
+    step, dimensions = 2 * EDGE / (nodes - 1), len(columns)
+    span = (-EDGE - step / 2, EDGE + step / 2)
+    if dimensions == 1:
+        counts = fast_histogram.histogram1d(columns[0], nodes, span, weights)
+    elif dimensions == 2:
+        counts = fast_histogram.histogram2d(*columns, nodes, [span] * 2, weights)
+    else:
+        counts = fast_histogram.histogramdd(tuple(columns), nodes, [span] * 3, weights)
+    counts *= 1 / (counts.sum() * step**dimensions)
+    return counts
+
+
+def opencv_blur(counts: np.ndarray, sigma: float, by_dft: bool) -> np.ndarray:
+    """OpenCV's separable filter, or `filter2D`, which turns to the DFT for long kernels. Cut at 4 sigma, as SciPy's."""
+    radius = int(4 * sigma + 0.5)
+    taps = np.exp(-np.square(np.arange(-radius, radius + 1)[:, None] / sigma) / 2)  # OpenCV's own go wrong when long.
+    taps, one = taps / taps.sum(), np.ones((1, 1))
+
+    def blur(image: np.ndarray, across: np.ndarray, down: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        if by_dft:
+            return cv2.filter2D(image, -1, down * across.T, out, borderType=cv2.BORDER_CONSTANT)
+        return cv2.sepFilter2D(image, -1, across, down, out, borderType=cv2.BORDER_CONSTANT)
+
+    if counts.ndim == 1:
+        return blur(counts[None], taps, one)[0]
+    if counts.ndim == 2:
+        return blur(counts, taps, taps)
+    planes = np.empty_like(counts)
+    for plane, out in zip(counts, planes, strict=True):
+        blur(plane, taps, taps, out)
+    return blur(planes.reshape(len(planes), -1), one, taps).reshape(counts.shape)
+
+
+def contenders(points: np.ndarray, weights: np.ndarray, nodes: int) -> dict[str, list[Callable[[], np.ndarray]]]:
+    """Each library's ways to the same density. Its input is laid out beforehand as it likes best."""
+    dimensions = points.shape[1]
+    sigma = BANDWIDTH * (nodes - 1) / (2 * EDGE)
+    counted = functools.partial(histogram, list(points.T.copy()), weights, nodes)
+    axis = np.linspace(-EDGE, EDGE, nodes)
+    grid = np.stack(np.meshgrid(*[axis] * dimensions, indexing="ij", copy=False), axis=-1).reshape(-1, dimensions)
+    direct = dimensions * nodes**dimensions * 8 * sigma < DIRECT_LIMIT
+    by_dft = [False] * direct + [True] * (sigma > 4)
+    return {
+        "ours": [lambda: kde(points, weights, BANDWIDTH, nodes, (-EDGE, EDGE)).values],
+        "KDEpy": [lambda: FFTKDE(bw=BANDWIDTH).fit(points, weights).evaluate(grid).reshape([nodes] * dimensions)],
+        "OpenCV": [lambda dft=dft: opencv_blur(counted(), sigma, dft) for dft in by_dft],
+        "ndimage": [lambda: ndimage.gaussian_filter(counted(), sigma, mode="constant")] * direct,
+    }
+
+
+def compare_with_peers() -> None:
+    print("Milliseconds, and in brackets the largest error at the probe nodes, over the exact density's peak there.\n")
+    print("| d | samples | grid | ours | KDEpy | fast-histogram + OpenCV | fast-histogram + scipy.ndimage |")
+    print("|" + " ---: |" * 7)
+    over_kdepy, over_histogram = [], {}
+    for dimensions, grids in GRIDS.items():
+        for count in SAMPLES:
+            points, weights = mixture(count, dimensions)
+            exact = kde(points, weights, BANDWIDTH, PROBES[dimensions], (-EDGE, EDGE), "exact").values
+            for nodes in grids:
+                kde(points, weights, BANDWIDTH, nodes, (-EDGE, EDGE))  # Compile.
+                probes = (slice(None, None, (nodes - 1) // (PROBES[dimensions] - 1)),) * dimensions
+                seconds, cells = {}, []
+                for name, calls in contenders(points, weights, nodes).items():
+                    if not calls:
+                        cells.append("not run")
+                        continue
+                    seconds[name], values = min(map(best_time, calls), key=lambda timed: timed[0])
+                    cells.append(f"{1e3 * seconds[name]:,.3f} ({abs(values[probes] - exact).max() / exact.max():.0e})")
+                print(f"| {dimensions} | {count:,} | {nodes:,}^{dimensions} | {' | '.join(cells)} |", flush=True)
+                ours = seconds.pop("ours")
+                over_kdepy.append(seconds.pop("KDEpy") / ours)
+                over_histogram[f"{count:,} samples on {nodes:,}^{dimensions}"] = min(seconds.values()) / ours
+    worst = min(over_histogram, key=over_histogram.__getitem__)
+    print("\n| Our speed over | measured | target | met |\n| --- | ---: | ---: | --- |")
+    for name, ratio, target in (
+        ("KDEpy, geometric mean", statistics.geometric_mean(over_kdepy), 20),
+        ("the faster histogram peer, geometric mean", statistics.geometric_mean(over_histogram.values()), 2),
+        (f"the faster histogram peer, at worst ({worst})", over_histogram[worst], 1 / 1.5),
+    ):
+        print(f"| {name} | {ratio:.2f} | {target:.2f} | {'yes' if ratio >= target else 'no'} |")
+
+
+def time_against_bandwidth(nodes: int = 2001) -> None:
+    points, weights = mixture(5000, 2)
+    sigmas = (4, 16, 64, 256)
+    print(f"\nNanoseconds per grid point on {nodes:,}², by the bandwidth in cells.\n")
+    print(f"| method | {' | '.join(map(str, sigmas))} |\n| --- |" + " ---: |" * len(sigmas))
+    for method in ("auto", "box", "extended-box", "deriche"):
+        calls = [
+            functools.partial(kde, points, weights, sigma * 2 * EDGE / (nodes - 1), nodes, (-EDGE, EDGE), method)
+            for sigma in sigmas
+        ]
+        calls[0]()  # Compile.
+        times = [best_time(lambda call=call: call().values)[0] * 1e9 / nodes**2 for call in calls]
+        print(f"| {method} | {' | '.join(f'{nanoseconds:.1f}' for nanoseconds in times)} |")
+
+
+def peak_memory(points: int = 10**8) -> None:
+    print(f"\nPeak memory for {points:,} grid points, in grids. The target is 2 at most.\n")
+    print("| d | method | grids | seconds |\n| ---: | --- | ---: | ---: |")
+    for dimensions, method in ((1, "auto"), (2, "auto"), (3, "auto"), (1, "box"), (2, "box"), (2, "deriche")):
+        samples, weights = mixture(5000, dimensions)
+        tracemalloc.start()  # It sees every array, because the kernels allocate none.
+        start = time.perf_counter()
+        size = kde(samples, weights, BANDWIDTH, round(points ** (1 / dimensions)), (-6, 6), method).values.nbytes
+        seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(f"| {dimensions} | {method} | {peak / size:.2f} | {seconds:.2f} |")
+
+
+def measure() -> None:
+    """Print the comparison as Markdown."""
+    compare_with_peers()
+    time_against_bandwidth()
+    peak_memory()
+
+
+if __name__ == "__main__":
+    measure()
