@@ -119,7 +119,7 @@ def reproduce(
         raise InputError("--set changes the experiments, so give --out a folder of their own")
     for name in studies or STUDIES:
         began, root = time.perf_counter(), out or Path()
-        Study(name, root, parse_overrides(settings, []), thread_count(jobs), progress).reproduce()
+        Study(name, root, parse_overrides(settings, []), thread_count(jobs), progress, everything).reproduce()
         print(
             f"Wrote {root / 'results' / name} and {root / 'plots' / name} in {time.perf_counter() - began:.0f} s",
             flush=True,

@@ -42,7 +42,9 @@ class _FilterChecks:
 
     def _estimate(self, measurements: np.ndarray, label: str = "") -> Track:
         outliers = np.zeros(measurements.shape)
-        return estimate(self.model, measurements, label or self.part.name, outliers=outliers, jobs=1)
+        return estimate(
+            self.model, measurements, label or self.part.name, outliers=outliers, noise=Noise("mixture"), jobs=1
+        )
 
     @functools.cached_property
     def _track(self) -> Track:
@@ -92,7 +94,7 @@ class _FilterChecks:
     def its_tuning_ranges_are_valid(self) -> Problem:
         for key, bounds in self.part.tune.items():
             for bound in bounds:
-                Choice.of(self.part.name, self.model, {key: bound})
+                Choice.of(self.part.name, self.model, {key: bound}, World(self.model, Noise("mixture")))
         return None
 
 

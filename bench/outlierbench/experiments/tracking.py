@@ -129,7 +129,7 @@ class TrackingScenario(Scenario):
             entries = [entry for entry in self._tuned.get(label, []) if entry.cell.items() <= place.items()]
             constants = entries[-1].constants if entries and not settings.tune else {}
             cell.tuned[label] = {key: value for key, value in constants.items() if key not in cell.pinned[label]}
-            cell.choices.append(Choice.of(label, cell.model, cell.tuned[label] | chosen))
+            cell.choices.append(Choice.of(label, cell.model, cell.tuned[label] | chosen, cell.world))
         return cell
 
     def _check_use_of_filters(self) -> None:

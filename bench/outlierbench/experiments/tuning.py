@@ -61,7 +61,7 @@ def tune(cell: Cell, choice: Choice, tuning: Tuning, threads: int, advance: Call
         choices = []
         for constants in candidates:
             with contextlib.suppress(InputError):  # Constants within their ranges may still be wrong together.
-                choices.append(Choice.of(choice.label, cell.model, {**choice.parameters, **constants}))
+                choices.append(Choice.of(choice.label, cell.model, {**choice.parameters, **constants}, cell.world))
         [scores] = run_trials([Trial(cell, choices, tuning.runs, "tuning")], threads, advance)
         for candidate, score in zip(choices, scores, strict=True):
             if score.trmse["pos"].value < least:

@@ -62,6 +62,10 @@ class Filter(Part):
         """For a reference: whether `world` has what it must be told."""
         return world.noise.has_labels
 
+    def knowledge(self, world: World | None) -> dict[str, Any]:
+        """What a reference or a trained filter takes from the true world. It joins the worker's parameters."""
+        return {}
+
     def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
         """A function that filters batches. It may own work arrays, so each thread needs its own."""
         raise NotImplementedError
@@ -105,17 +109,19 @@ class Choice:
     label: str
     part: Filter
     parameters: Mapping[str, Any] = field(repr=False)
+    knowledge: Mapping[str, Any] = field(repr=False)
 
     @classmethod
-    def of(cls, label: str, model: Model, settings: Mapping[str, Any] = {}) -> "Choice":
+    def of(cls, label: str, model: Model, settings: Mapping[str, Any] = {}, world: World | None = None) -> "Choice":
         """Parameters in the label win over `settings`, which win over the defaults."""
         part, given = parse_filter(label)
         parameters = part.resolve({**settings, **given}, part.name)
         part.check(model, parameters)
-        return cls(label, part, parameters)
+        return cls(label, part, parameters, part.knowledge(world))
 
 
 def worker_of(model: Model, choice: Choice) -> Worker:
     """This thread's worker for a filter on a model, made anew if a user's function has changed."""
-    identity = model.identity(), choice.part, fingerprint(choice.part.function), repr(choice.parameters)
-    return per_thread(identity, lambda: choice.part.worker(model, choice.parameters))
+    parameters = {**choice.parameters, **choice.knowledge}
+    identity = model.identity(), choice.part, fingerprint(choice.part.function), repr(parameters)
+    return per_thread(identity, lambda: choice.part.worker(model, parameters))

@@ -12,7 +12,9 @@ from outlierbench.lanes.random import root_key
 from outlierbench.models.arrays import as_floats
 from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.model import Model
+from outlierbench.models.noise import Noise
 from outlierbench.models.simulation import MAX_FLOATS, REPORTED, split_runs
+from outlierbench.models.world import World
 from outlierbench.threads import share, thread_count
 
 
@@ -101,6 +103,7 @@ def estimate(
     x0: Any = None,
     p0: Any = None,
     outliers: Any = None,
+    noise: Noise | None = None,
     seed: int = 1,
     jobs: int | None = None,
 ) -> Track:
@@ -109,7 +112,8 @@ def estimate(
     Measurements are in the model's units, angles in rad, and NaN means missing. Each follows one prediction.
     `cov=False` skips the covariances. All runs share `times` (steps,), `inputs` (steps, k) and
     `sensors` (steps, s), and the prior `x0` (n,), `p0` (n, n), which lies one `model.dt` before the first time.
-    `outliers` are the true labels, for a reference filter; `seed` is for filters that draw random numbers.
+    A reference or trained filter needs the true `outliers` or the true `noise`, such as `scenario.noise`.
+    `seed` is for filters that draw random numbers.
     """
     if not isinstance(model, Model):
         raise InputError(
@@ -119,8 +123,13 @@ def estimate(
         raise InputError(f"seed: expected a whole number from 0, got {seed!r}")
     prior = {key: value for key, value in (("x0", x0), ("p0", p0)) if value is not None}
     model = model.replace(**prior) if prior else model
-    choice, (runs, is_single) = Choice.of(filter, model), _as_runs(measurements, model.m)
-    labels = _labels(outliers, runs.shape, is_single, filter) if choice.part.reference else None
+    choice, (runs, is_single) = (
+        Choice.of(filter, model, world=noise and World(model, noise)),
+        _as_runs(measurements, model.m),
+    )
+    labels = (
+        _labels(outliers, runs.shape, is_single, filter) if choice.part.reference and not choice.knowledge else None
+    )
     clock = make_clock(model, runs.shape[1], times, inputs, sensors)
     track = filter_runs(model, choice, clock, runs, labels, cov=bool(cov), threads=thread_count(jobs), seed=int(seed))
     if is_single:

@@ -21,7 +21,7 @@ from numba.core import caching, compiler, serialize
 from outlierbench.files import write_atomically
 
 PACKAGE = Path(__file__).parents[1]
-LAYERS = ("lanes", "density", "models", "filters", "experiments")
+LAYERS = ("lanes", "density", "models", "filters", "neural", "experiments")
 """The folders that hold compiled code. Each imports only from those before it."""
 
 

@@ -75,7 +75,7 @@ def bind_after_trial(
     _run_plain(function, offered, views, work)
     expected = [view.copy() for view in views]
     callback = bind(function, offered, outputs)
-    if "rng" not in select_arguments(function, offered):
+    if not any(isinstance(value, Generator) for value in select_arguments(function, offered).values()):
         fill_inputs()
         apply(callback, 1)
         for view, plain in zip(views, expected, strict=True):

@@ -103,7 +103,7 @@ class Model:
 
     def identity(self) -> Hashable:
         """Equal for two models only if compiled work for one is valid for the other."""
-        return self, fingerprint(self.system.move), fingerprint(self.system.measure)
+        return self, fingerprint((self.system.move, self.system.measure, self.system.sample, self.system.truth))
 
     def new_moment(self) -> np.ndarray:
         """The array through which `move` and `measure` see the present step: t, dt, u, sensor."""
@@ -122,13 +122,15 @@ class Model:
         }
         return offered | {"x": Rows(x), "out": Rows(out)}
 
-    def bind(self, function: Any, x: Any, out: Any, moment: np.ndarray) -> Callback:
+    def bind(self, function: Any, x: Any, out: Any, moment: np.ndarray, **generators: Any) -> Callback:
         """One of the system's functions, compiled to map each row of `x` to that of `out`."""
 
         def fill_inputs() -> None:
             x[...] = self.typical_state()[:, None]
 
-        return bind_after_trial(function, self.offer(x, out, moment), [Rows(out)], fill_inputs, list(self.system.work))
+        return bind_after_trial(
+            function, self.offer(x, out, moment) | generators, [Rows(out)], fill_inputs, list(self.system.work)
+        )
 
     def typical_state(self) -> np.ndarray:
         """A state (n,) near the prior mean but off any special value, for trying users' functions."""

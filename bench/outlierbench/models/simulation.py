@@ -30,7 +30,7 @@ MAX_FLOATS = 2**31
 _STEPS_PER_TASK = 200_000  # Bounds how long Ctrl-C waits.
 
 # Each purpose has a stream of its own, so that changing one setting leaves the other draws alone.
-_PROCESS, _NOMINAL, _HIT, _LAW, _DROPOUT, _MANOEUVRE = range(6)
+_PROCESS, _NOMINAL, _HIT, _LAW, _DROPOUT, _MANOEUVRE, _SAMPLER = range(7)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Data:
 
 class _Motion(Record):
     move: Callback
+    rng: Generator
+    fate: Generator
     state: Packs2  # One row.
     moved: Packs2
     draws: Packs1
@@ -95,7 +97,8 @@ class _Job(Record):
 
 
 @inlined
-def _move(motion: _Motion, key: Pack) -> None:
+def _move(motion: _Motion, key: Pack, run_key: Pack) -> None:
+    motion.rng.key, motion.fate.key = fork(key, _SAMPLER), fork(fork(run_key, 0), -1)
     apply(motion.move, 1)
     draws, state = motion.draws, motion.state[0]
     fill_normal(fork(key, _PROCESS), draws)
@@ -147,7 +150,7 @@ def _simulate(job: _Job, first_run: int) -> None:
         for step in range(job.states.shape[1]):
             advance(job.clock, step, job.moment)
             key = fork(run_key, step + 1)
-            _move(motion, key)
+            _move(motion, key, run_key)
             _sense(sensor, key, step == 0)
             for i in range(len(state)):
                 overflow += 0 * state[i]
@@ -162,14 +165,17 @@ def _simulate(job: _Job, first_run: int) -> None:
 def _motion(world: World, moment: np.ndarray) -> _Motion:
     model = world.model
     state, moved = packs(1, model.n), packs(1, model.n)
+    generators = {name: Generator(key=packs()) for name in ("rng", "fate")}
+    sampler = model.system.truth or model.system.sample
     return _Motion(
-        move=model.bind(model.system.move, state, moved, moment),
+        move=model.bind(sampler or model.system.move, state, moved, moment, **(generators if sampler else {})),
+        **generators,
         state=state,
         moved=moved,
         draws=packs(model.n),
         x0=model.x0,
         p0_root=lower_root(model.p0),
-        q_root=lower_root(model.Q * world.q_scale),
+        q_root=lower_root(model.Q * (0 if sampler else world.q_scale)),
         is_angle=model.state_is_angle,
         manoeuvre_ratio=world.manoeuvres.ratio,
         manoeuvre_scale=math.sqrt(world.manoeuvres.inflation),

@@ -44,6 +44,12 @@ class System:
     constants: Mapping[str, Any] = field(default_factory=dict)
     work: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """Scratch arrays, by shape."""
+    sample: Callable[..., Any] | None = None
+    """Draws the next state where that is not move(x) + N(0, Q), as among walls. It may also take `rng`.
+    Particle filters use it, and so does the simulation unless there is a `truth`."""
+    truth: Callable[..., Any] | None = None
+    """Gives the simulated state at time `t` where no filter is told how that arises. It may also take `rng`,
+    and `fate`, a generator that repeats its draws at every step of a run: the run's hidden parameters."""
     inputs: Any = None
     """(rows, k) control inputs, a row per step, repeated as needed."""
     sensors: Any = None

@@ -36,5 +36,9 @@ class World:
             self.model = model.replace(**changed) if changed else model
         except InputError as error:
             raise InputError(str(error).replace("model.", "truth.")) from None
+        if (model.system.truth or model.system.sample) and (self.q_scale != 1 or self.manoeuvres.ratio):
+            raise InputError(
+                f"truth: model '{model.name}' draws its own motion, so q_scale and manoeuvres cannot apply"
+            )
         if (self.model.n, self.model.m) != (model.n, model.m):
             raise InputError("truth: expected the same numbers of states and measured components as the model")

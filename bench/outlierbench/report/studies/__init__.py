@@ -1,3 +1,3 @@
 """A module per study, each with `reproduce(study)`, which returns its section of results/README.md."""
 
-STUDIES = ("wang", "league")
+STUDIES = ("wang", "league", "bullmann", "particles", "hilal")
