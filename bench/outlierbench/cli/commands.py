@@ -105,6 +105,9 @@ def reproduce(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where results/ and plots/ go; by default here.")
     ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also train the networks and time the largest grids.")
+    ] = False,
     jobs: Jobs = None,
     progress: Progress = None,
 ) -> None:
