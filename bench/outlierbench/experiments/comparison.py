@@ -2,6 +2,8 @@
 
 import functools
 import json
+import threading
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,7 @@ from outlierbench.experiments.metrics import Score
 from outlierbench.experiments.runner import Trial, run_trials
 from outlierbench.experiments.tracking import Cell, TrackingScenario
 from outlierbench.experiments.tuning import free_ranges, tune
+from outlierbench.threads import share
 
 
 def nees_band(n: int, runs: int) -> tuple[float, float]:
@@ -33,7 +36,7 @@ def _metrics(cell: Cell, score: Score) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for group, estimate in score.trmse.items():
         columns |= estimate.columns(f"trmse_{group}")
-    columns |= score.median.columns("median_pos") | score.p95.columns("p95_pos")
+    columns |= score.rmse.columns("rmse_pos") | score.median.columns("median_pos") | score.p95.columns("p95_pos")
     columns |= {"nees": nees.mean() if nees.size else np.nan, "nees_band_lo": low, "nees_band_hi": high}
     columns["nees_in_band"] = ((low <= nees) & (nees <= high)).mean() if nees.size else np.nan
     return columns | {"lost": score.lost, "precision": score.precision, "recall": score.recall}
@@ -94,9 +97,32 @@ class Comparison:
         return pd.concat(tables, ignore_index=True)
 
 
+def _train(cells: list[Cell], threads: int, progress: bool | None) -> None:
+    """Do the filters' trainings side by side, each once. An error or Ctrl-C stops them all."""
+    trainings: dict[Hashable, Iterator[None]] = {}
+    for cell in cells:
+        for choice in cell.choices:
+            trainings |= choice.part.trainings(cell.model, choice.arguments, progress)
+    stop = threading.Event()
+
+    def work(training: Iterator[None]) -> None:
+        try:
+            for _ in training:
+                if stop.is_set():
+                    return
+        except BaseException:
+            stop.set()
+            raise
+
+    try:
+        share(work, trainings.values(), threads)
+    finally:
+        stop.set()
+
+
 def compare(scenario: TrackingScenario, threads: int, progress: bool | None) -> Comparison:
     """Run `scenario`. After tuning, the result's scenario holds the chosen constants in place of the request."""
-    to_tune = [(cell, choice) for cell in scenario.cells for choice in cell.choices if free_ranges(cell, choice)]
+    to_tune = [(cell, choice) for cell in scenario.cells for choice in cell.choices if free_ranges(cell, choice, scenario.tuning)]
     to_tune *= scenario.settings.tune
     trials = [Trial(cell, cell.choices, cell.settings.runs) for cell in scenario.cells]
     total = (
@@ -110,6 +136,7 @@ def compare(scenario: TrackingScenario, threads: int, progress: bool | None) -> 
         for trial in {(trial.cell.model.part, trial.cell.world.noise.part): trial for trial in trials}.values():
             trial.prepare()
         bar.set_description(scenario.name)
+        _train(scenario.cells, threads, progress)
         if scenario.settings.tune:
             tuned = [
                 {

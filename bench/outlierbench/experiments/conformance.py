@@ -36,14 +36,14 @@ def _same(a: Any, b: Any) -> bool:
 
 
 class _FilterChecks:
-    def __init__(self, part: Part, model: Model) -> None:
-        self.part, self.model = FILTERS[part.name], model
+    def __init__(self, part: Part, model: Model, settings: str) -> None:
+        self.part, self.model, self.label = FILTERS[part.name], model, f"{part.name}:{settings}"
         self.clean, self.dirty = _simulate(model, Noise("gaussian")), _simulate(model, Noise("mixture"))
 
     def _estimate(self, measurements: np.ndarray, label: str = "") -> Track:
         outliers = np.zeros(measurements.shape)
         return estimate(
-            self.model, measurements, label or self.part.name, outliers=outliers, noise=Noise("mixture"), jobs=1
+            self.model, measurements, label or self.label, outliers=outliers, noise=Noise("mixture"), jobs=1
         )
 
     @functools.cached_property
@@ -160,10 +160,13 @@ class _NoiseChecks:
         return _unless(np.isnan(self.data.measurements).mean() < 0.9, "nearly all are NaN, which means missing")
 
 
-def check_part(kind: str, part: Part, model: Model) -> Iterator[tuple[str, Problem]]:
-    """Yield each check's description, and what is wrong if it fails. Filters and laws are tried on `model`."""
+def check_part(kind: str, part: Part, model: Model, settings: str = "") -> Iterator[tuple[str, Problem]]:
+    """Yield each check's description, and what is wrong if it fails. Filters and laws are tried on `model`.
+
+    `settings` are a filter's, as in "updates=10,width=0.1".
+    """
     kinds: dict[str, Callable[[Part, Model], Any]] = {
-        "filter": _FilterChecks,
+        "filter": functools.partial(_FilterChecks, settings=settings),
         "model": _ModelChecks,
         "noise law": _NoiseChecks,
     }

@@ -19,6 +19,8 @@ class Score:
     """How one filter did in one cell."""
 
     trmse: dict[str, Estimate]
+    rmse: Estimate
+    """The mean over runs of each run's position RMSE."""
     median: Estimate
     p95: Estimate
     rmse_over_time: np.ndarray
@@ -30,6 +32,10 @@ class Score:
     recall: float
     failed: int
     seconds: float
+
+    def figure(self, column: str) -> Estimate:
+        """A position error, by its name in the summary."""
+        return {"trmse_pos": self.trmse["pos"], "rmse_pos": self.rmse, "median_pos": self.median}[column]
 
 
 @kernel
@@ -71,6 +77,7 @@ class Tally:
         groups = min(runs, group_count(steps))
         self._sizes = runs // groups + (np.arange(groups) < runs % groups)
         self._sums = np.zeros((steps, len(names) + 2, groups))
+        self._rmse_sums = np.zeros(groups)
         self._histograms = np.zeros((groups, _BINS), np.int64)
         self._detections, self._lost, self._failed, self._seconds = np.zeros(3), 0, 0, 0.0
 
@@ -80,6 +87,7 @@ class Tally:
         groups = slice(first_run % len(self._sizes), first_run % len(self._sizes) + runs)
         with np.errstate(over="ignore"):
             self._sums[:, :, groups] += chunk.errors
+            self._rmse_sums[groups] += np.sqrt(chunk.errors[:, 0].mean(axis=0))
         _count(chunk.errors.view(np.int64), self._histograms[groups])
         if self._lost_distance:
             final_error = np.sqrt(chunk.errors[-max(1, steps // 10) :, 0]).mean(axis=0)
@@ -99,6 +107,10 @@ class Tally:
         replicates = np.sqrt(without_group).mean(axis=0) / np.sqrt(self._runs - self._sizes)
         return Estimate(float(np.sqrt(total / self._runs).mean()), replicates)
 
+    def _mean_rmse(self) -> Estimate:
+        total = self._rmse_sums.sum()
+        return Estimate(float(total / self._runs), (total - self._rmse_sums) / (self._runs - self._sizes))
+
     def score(self, has_labels: bool) -> Score:
         """The metrics of all that was added."""
         with np.errstate(all="ignore"):
@@ -108,6 +120,7 @@ class Tally:
             caught, rejected, outliers = self._detections if has_labels else np.full(3, np.nan)
             return Score(
                 trmse={name: self._trmse(index, totals[:, index]) for index, name in enumerate(self._names)},
+                rmse=self._mean_rmse(),
                 median=self._quantile(histogram, 0.5),
                 p95=self._quantile(histogram, 0.95),
                 rmse_over_time=np.sqrt(totals[:, 0] / self._runs),

@@ -66,7 +66,8 @@ class Trial:
         """Compile everything, so that a mistake in a user's part shows before any work."""
         simulator_of(self.cell.world, self.cell.settings.steps)
         for choice in self.choices:
-            worker_of(self.cell.model, choice)
+            if choice.part.uses_model:  # A filter that learns has nothing to compile, and is not trained yet.
+                worker_of(self.cell.model, choice)
 
 
 def _arrays(trial: Trial, runs: int) -> dict[str, np.ndarray]:

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from outlierbench.errors import InputError
+from outlierbench.errors import InputError, unknown
 from outlierbench.experiments.scenario import CommonSettings, Scenario
-from outlierbench.filters.base import FILTERS, Choice, parse_filter
+from outlierbench.filters.base import FILTERS, Choice, Filter, parse_filter
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
 from outlierbench.models.world import World
+from outlierbench.neural import library  # noqa: F401  (registers the filters that learn)
 from outlierbench.parts import Part, Positive, Table, checked
 
 MAX_RUNS = 100_000_000
@@ -23,6 +24,25 @@ class Tuning(Table):
 
     budget: Annotated[int, Field(ge=4, le=10_000)] = 32
     runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] = 1000
+    metric: Literal["trmse_pos", "rmse_pos", "median_pos"] = "trmse_pos"
+    """The column of the summary to minimise."""
+    ranges: dict[str, tuple[float, float]] = {}
+    """[low, high] for every filter that has the key, such as `q_scale`. They replace a filter's own."""
+
+    def ranges_of(self, part: Filter) -> dict[str, tuple[float, float]]:
+        """The ranges to search for one filter."""
+        return part.tune | {key: bounds for key, bounds in self.ranges.items() if key in part.defaults | part.scales}
+
+
+def _checked_tuning(table: Mapping[str, Any]) -> Tuning:
+    tuning = checked(Tuning, table, "tuning")
+    keys = {key for part in FILTERS for key in part.defaults | part.scales}
+    for key, (low, high) in tuning.ranges.items():
+        if key not in keys:
+            raise unknown("key", f"tuning.ranges.{key}", [f"tuning.ranges.{name}" for name in keys])
+        if not low < high:
+            raise InputError(f"tuning.ranges.{key}: expected [low, high], got {[low, high]}")
+    return tuning
 
 
 class Tuned(Table):
@@ -80,7 +100,7 @@ class TrackingScenario(Scenario):
         self.settings, self._filter_tables = self._check(table)
         self.baseline = self.settings.baseline or None
         self.filters = list(dict.fromkeys([*self.settings.filters, *filter(None, [self.baseline])]))
-        self.tuning = checked(Tuning, self.settings.tuning, "tuning")
+        self.tuning = _checked_tuning(self.settings.tuning)
         self._tuned: dict[str, list[Tuned]] = {}
         for entry in (checked(Tuned, entry, "tuned") for entry in self.settings.tuned):
             self._tuned.setdefault(entry.filter, []).append(entry)
@@ -99,7 +119,7 @@ class TrackingScenario(Scenario):
         for name, parameters in filter_tables.items():
             if not isinstance(parameters, Mapping):
                 raise InputError(f"{name}: expected a table of the filter's parameters, got {parameters!r:.80}")
-            FILTERS[name].resolve(parameters, name)
+            FILTERS[name].split(parameters)
         rest = {key: value for key, value in table.items() if key not in filter_tables}
         if isinstance(rest.get("filters"), str):
             rest["filters"] = [rest["filters"]]
@@ -123,13 +143,13 @@ class TrackingScenario(Scenario):
                 continue
             table = filter_tables.get(part.name, {}).items()
             chosen = {
-                key: value for key, value in table if value != part.defaults[key] or f"{part.name}.{key}" in point
+                key: value for key, value in table if value != part.defaults.get(key) or f"{part.name}.{key}" in point
             }
             cell.pinned[label] = {*inline, *chosen}
             entries = [entry for entry in self._tuned.get(label, []) if entry.cell.items() <= place.items()]
             constants = entries[-1].constants if entries and not settings.tune else {}
             cell.tuned[label] = {key: value for key, value in constants.items() if key not in cell.pinned[label]}
-            cell.choices.append(Choice.of(label, cell.model, cell.tuned[label] | chosen, cell.world))
+            cell.choices.append(Choice.of(label, cell.model, cell.tuned[label] | chosen, cell.world, settings.steps))
         return cell
 
     def _check_use_of_filters(self) -> None:
@@ -158,5 +178,6 @@ class TrackingScenario(Scenario):
         table |= {"model": {"name": model.name, **model.parameters}, "noise": world.noise.table()}
         for part in (parse_filter(label)[0] for label in self.filters):
             if part.name not in Settings.model_fields:
-                table[part.name] = part.resolve(self._filter_tables.get(part.name, {}), part.name)
+                own, scales = part.split(self._filter_tables.get(part.name, {}))
+                table[part.name] = own | scales
         return table

@@ -1,4 +1,4 @@
-"""Choosing filters' constants for least position TRMSE, with one budget for all and on runs of their own."""
+"""Choosing filters' constants for least position error, with one budget for all and on runs of their own."""
 
 import contextlib
 from collections.abc import Callable
@@ -15,9 +15,9 @@ _ROUNDS = ((1 / 2, 1.0), (1 / 4, 0.4), (1 / 4, 0.12))
 """Each round's share of the budget, and the width of the box that it searches about the best so far."""
 
 
-def free_ranges(cell: Cell, choice: Choice) -> dict[str, tuple[float, float]]:
+def free_ranges(cell: Cell, choice: Choice, tuning: Tuning) -> dict[str, tuple[float, float]]:
     """The declared ranges of the constants that the user has not chosen."""
-    return {key: bounds for key, bounds in choice.part.tune.items() if key not in cell.pinned[choice.label]}
+    return {key: bounds for key, bounds in tuning.ranges_of(choice.part).items() if key not in cell.pinned[choice.label]}
 
 
 def _scale(low: float, high: float) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
@@ -47,8 +47,8 @@ def _spread(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
 
 def tune(cell: Cell, choice: Choice, tuning: Tuning, threads: int, advance: Callable[[int], object]) -> dict[str, Any]:
     """The best constants found for `choice` in `cell`. The defaults are the first candidate, and win a tie."""
-    ranges, rng = free_ranges(cell, choice), np.random.default_rng(0)
-    best, least = {key: choice.parameters[key] for key in ranges}, np.inf
+    ranges, rng = free_ranges(cell, choice, tuning), np.random.default_rng(0)
+    best, least = {key: choice.settings[key] for key in ranges}, np.inf
     ends = np.rint(np.cumsum([share for share, _ in _ROUNDS]) * tuning.budget).astype(int)
     for (_, width), count in zip(_ROUNDS, np.diff(ends, prepend=0), strict=True):
         candidates = [best] if width == 1 else []
@@ -56,14 +56,14 @@ def tune(cell: Cell, choice: Choice, tuning: Tuning, threads: int, advance: Call
         for shares in corner + width * _spread(count - len(candidates), len(ranges), rng):
             pairs = zip(ranges.items(), shares, strict=True)
             candidates.append(
-                {key: _value_at(share, bounds, choice.part.defaults[key]) for (key, bounds), share in pairs}
+                {key: _value_at(share, bounds, choice.part.defaults.get(key)) for (key, bounds), share in pairs}
             )
         choices = []
         for constants in candidates:
             with contextlib.suppress(InputError):  # Constants within their ranges may still be wrong together.
-                choices.append(Choice.of(choice.label, cell.model, {**choice.parameters, **constants}, cell.world))
+                choices.append(Choice.of(choice.label, cell.model, choice.settings | constants, cell.world))
         [scores] = run_trials([Trial(cell, choices, tuning.runs, "tuning")], threads, advance)
         for candidate, score in zip(choices, scores, strict=True):
-            if score.trmse["pos"].value < least:
-                best, least = {key: candidate.parameters[key] for key in ranges}, score.trmse["pos"].value
+            if (error := score.figure(tuning.metric).value) < least:
+                best, least = {key: candidate.settings[key] for key in ranges}, error
     return best

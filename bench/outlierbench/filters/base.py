@@ -1,7 +1,7 @@
 """What every filter offers, and how one is named with its parameters."""
 
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ from outlierbench.lanes.record import Record, Runs
 from outlierbench.models.clock import Clock
 from outlierbench.models.model import Model
 from outlierbench.models.world import World
-from outlierbench.parts import Part, Registry
+from outlierbench.parts import NonNegative, Part, Positive, Registry, Table, checked
 from outlierbench.threads import per_thread
 
 Ranges: TypeAlias = Mapping[str, tuple[float, float]]
@@ -34,10 +34,19 @@ class Batch(Record):
 Worker: TypeAlias = Callable[[Batch], None]
 
 
+class Scales(Table):
+    """Factors on the Q and R that a filter assumes. Every filter that uses the model takes them."""
+
+    q_scale: NonNegative = 1.0
+    r_scale: Positive = 1.0
+
+
 class Filter(Part):
     """A registered filter. `tune` gives the range of each constant that `--tune` may choose."""
 
     is_compiled = True
+    uses_model = True
+    """Whether it assumes the model's Q and R, rather than learning from runs or doing without."""
 
     def __init__(
         self,
@@ -55,6 +64,22 @@ class Filter(Part):
             if len(bounds) != 2 or not bounds[0] < bounds[1]:
                 raise InputError(f"tune range of '{key}': expected (low, high), got {bounds}")
 
+    @property
+    def scales(self) -> dict[str, float]:
+        """The `Scales` that it takes beside its own parameters, with their defaults."""
+        return {key: value for key, value in Scales() if self.uses_model and key not in self.fields}
+
+    def split(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, float]]:
+        """All its own parameters, with `values` checked and over the defaults, and the scales among `values`."""
+        names = self.scales
+        own = self.resolve({key: value for key, value in values.items() if key not in names}, self.name, names)
+        scales = checked(Scales, {key: value for key, value in values.items() if key in names}, self.name)
+        return own, scales.model_dump(exclude_unset=True)
+
+    def for_steps(self, parameters: Mapping[str, Any], steps: int) -> Mapping[str, Any]:
+        """The parameters for runs that are known to have `steps` steps."""
+        return parameters
+
     def check(self, model: Model, parameters: Mapping[str, Any]) -> None:
         """Refuse parameters that are wrong together, or wrong for `model`."""
 
@@ -64,6 +89,12 @@ class Filter(Part):
 
     def knowledge(self, world: World | None) -> dict[str, Any]:
         """What a reference or a trained filter takes from the true world. It joins the worker's parameters."""
+        return {}
+
+    def trainings(
+        self, model: Model, parameters: Mapping[str, Any], progress: bool | None
+    ) -> dict[Hashable, Iterator[None]]:
+        """Long work that is best done before any run: each by what it makes, and in steps that take a moment."""
         return {}
 
     def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
@@ -110,18 +141,51 @@ class Choice:
     part: Filter
     parameters: Mapping[str, Any] = field(repr=False)
     knowledge: Mapping[str, Any] = field(repr=False)
+    scales: Mapping[str, float] = field(repr=False)
 
     @classmethod
-    def of(cls, label: str, model: Model, settings: Mapping[str, Any] = {}, world: World | None = None) -> "Choice":
+    def of(
+        cls,
+        label: str,
+        model: Model,
+        settings: Mapping[str, Any] = {},
+        world: World | None = None,
+        steps: int | None = None,
+    ) -> "Choice":
         """Parameters in the label win over `settings`, which win over the defaults."""
         part, given = parse_filter(label)
-        parameters = part.resolve({**settings, **given}, part.name)
+        own, scales = part.split({**settings, **given})
+        parameters = part.for_steps(own, steps) if steps else own
         part.check(model, parameters)
-        return cls(label, part, parameters, part.knowledge(world))
+        return cls(label, part, parameters, part.knowledge(world), part.scales | scales)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that a user can set."""
+        return {**self.parameters, **self.scales}
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the filter's worker is given."""
+        return {**self.parameters, **self.knowledge}
+
+
+def _scaled_worker(model: Model, choice: Choice, q_scale: float = 1.0, r_scale: float = 1.0) -> Worker:
+    if q_scale == r_scale == 1:
+        return choice.part.worker(model, choice.arguments)
+    worker = choice.part.worker(model.replace(Q=q_scale * model.Q, R=r_scale * model.R), choice.arguments)
+
+    def run(batch: Batch) -> None:
+        clock = batch.clock  # It holds the Q of each step, and other filters share it.
+        noises = q_scale * clock.process_noises
+        batch.clock = Clock(moments=clock.moments, process_noises=noises, which_noise=clock.which_noise)
+        worker(batch)
+        batch.clock = clock
+
+    return run
 
 
 def worker_of(model: Model, choice: Choice) -> Worker:
     """This thread's worker for a filter on a model, made anew if a user's function has changed."""
-    parameters = {**choice.parameters, **choice.knowledge}
-    identity = model.identity(), choice.part, fingerprint(choice.part.function), repr(parameters)
-    return per_thread(identity, lambda: choice.part.worker(model, parameters))
+    identity = model.identity(), choice.part, fingerprint(choice.part.function), repr((choice.arguments, choice.scales))
+    return per_thread(identity, lambda: _scaled_worker(model, choice, **choice.scales))

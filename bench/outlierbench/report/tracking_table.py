@@ -64,6 +64,8 @@ def tracking_table(comparison: Comparison, brief: bool = False) -> TextTable:
     columns: dict[str, Any] = {"Filter": marked_label}
     columns |= {key: lambda row, key=key: value_text(row[key]) for key in scenario.sweep}
     columns[quantity(scenario, "TRMSE")] = lambda row: interval_text(row, "trmse_pos")
+    if scenario.tuning.metric == "rmse_pos":
+        columns[f"Mean RMSE of a run{unit}"] = lambda row: interval_text(row, "rmse_pos")
     if scenario.baseline:
         columns[f"Ratio to {scenario.baseline}"] = lambda row: interval_text(row, "ratio")
     for group in dict.fromkeys(group for cell in scenario.cells for group in cell.model.groups if group != "pos"):
