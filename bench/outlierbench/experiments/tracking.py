@@ -123,7 +123,7 @@ class TrackingScenario(Scenario):
                 continue
             table = filter_tables.get(part.name, {}).items()
             chosen = {
-                key: value for key, value in table if value != part.defaults[key] or f"{part.name}.{key}" in point
+                key: value for key, value in table if value != part.defaults.get(key) or f"{part.name}.{key}" in point
             }
             cell.pinned[label] = {*inline, *chosen}
             entries = [entry for entry in self._tuned.get(label, []) if entry.cell.items() <= place.items()]

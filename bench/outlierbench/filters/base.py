@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from outlierbench.errors import InputError, unknown
 from outlierbench.lanes.inspection import fingerprint
 from outlierbench.lanes.record import Record, Runs
-from outlierbench.models.clock import Clock
+from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.model import Model
 from outlierbench.models.world import World
 from outlierbench.parts import Part, Registry
@@ -29,6 +31,14 @@ class Batch(Record):
     covs: Runs  # (runs, steps, n²)
     weights: Runs  # (runs, steps, m)
     failed: Runs  # (runs, 1, 1)
+
+
+def single_batch(model: Model, measurements: np.ndarray, key: int = 0) -> Batch:
+    """A batch of one track (steps, m) that wants only the means."""
+    steps = len(measurements)
+    unwanted = dict.fromkeys(("outliers", "covs", "weights"), np.empty((1, steps, 0)))
+    outputs = {"means": np.empty((1, steps, model.n)), "failed": np.empty((1, 1, 1)), **unwanted}
+    return Batch(clock=make_clock(model, steps), key=key, measurements=measurements[None], **outputs)
 
 
 Worker: TypeAlias = Callable[[Batch], None]

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from outlierbench.filters.base import FILTERS, Batch, Filter, Ranges, Worker
-from outlierbench.lanes.callback import Callback, apply, argument_names, select_arguments
+from outlierbench.filters.coasting import with_coasting
+from outlierbench.lanes.callback import argument_names, select_arguments
 from outlierbench.lanes.inspection import explain, in_function
-from outlierbench.lanes.record import packs
 from outlierbench.models.model import Model
 from outlierbench.parts import parameters_of
 
@@ -26,7 +26,6 @@ class PythonFilter(Filter):
 
     def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
         first_argument = next(iter(argument_names(self.function)))
-        moment, state, moved = model.new_moment(), packs(1, model.n), packs(1, model.n)
 
         def run(batch: Batch) -> None:
             offered = {**parameters, "model": model, "times": batch.clock.moments[:, 0]}
@@ -37,21 +36,11 @@ class PythonFilter(Filter):
                     self.function, {**offered, first_argument: measurements.copy(), "rng": rng}
                 )
                 means, covs = self._estimate(arguments, (len(measurements), model.n))
-                valid = np.logical_and.accumulate(np.isfinite(means).all(axis=1))
-                batch.means[index], batch.failed[index] = means, not valid[-1]
+                batch.means[index], batch.failed[index] = means, not np.isfinite(means).all()
                 if covs is not None and batch.covs.size:
-                    batch.covs[index, valid] = covs.reshape(len(means), -1)[valid]
-                if not valid[-1]:
-                    coast(model.bind(model.system.move, state, moved, moment), batch, index, int(valid.sum()))
+                    batch.covs[index] = covs.reshape(len(means), -1)
 
-        def coast(move: Callback, batch: Batch, index: int, start: int) -> None:
-            mean = batch.means[index, start - 1] if start else model.x0
-            for step in range(start, batch.means.shape[1]):
-                moment[:], state[0] = batch.clock.moments[step], mean[:, None]
-                apply(move, 1)
-                batch.means[index, step] = mean = np.where(np.isfinite(moved[0, :, 0]), moved[0, :, 0], mean)
-
-        return run
+        return with_coasting(model, run)
 
     def _estimate(self, arguments: dict[str, Any], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray | None]:
         try:

@@ -10,7 +10,6 @@ from outlierbench.filters.points import (
     centre,
     covariance,
     evaluate,
-    evaluate_at,
     make_points,
     regress,
 )
@@ -20,8 +19,8 @@ from outlierbench.lanes.callback import Callback, apply
 from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import cholesky, copy, dot
 from outlierbench.lanes.maths import wrap
-from outlierbench.lanes.pack import LANES, anywhere, rarely, where
-from outlierbench.lanes.record import Floats1, Floats2, Packs0, Packs1, Record, call, packs
+from outlierbench.lanes.pack import LANES, Pack, anywhere, where
+from outlierbench.lanes.record import Floats1, Floats2, Packs1, Record, call, packs
 from outlierbench.lanes.routine import Routine
 from outlierbench.models.arrays import lower_root
 from outlierbench.models.clock import advance
@@ -40,12 +39,11 @@ class Loop(Record):
     p0_root: Floats2
     nominal_noise: Floats2
     zeros: Floats2  # (m, m)
-    last_mean: Packs1
-    failed: Packs0
+    last_mean: Packs1  # NaN once a run has failed.
 
 
 @inlined
-def _predict(loop: Loop, process_noise: Floats2) -> None:
+def predict(loop: Loop, process_noise: Floats2) -> None:
     """Eqs 14–15."""
     step = loop.step
     evaluate(loop.motion, loop.last_mean, step.internals.root)
@@ -54,16 +52,14 @@ def _predict(loop: Loop, process_noise: Floats2) -> None:
 
 
 @inlined
-def _read(loop: Loop, first: int, t: int) -> None:
+def read(loop: Loop, reading: Packs1, is_first: bool) -> None:
     """Take in the measurement. Where the missing components have changed, factor R anew without them."""
-    step, work, batch = loop.step, loop.step.internals, loop.batch
-    m, has_changed = len(step.residual), t == 0
+    step, work = loop.step, loop.step.internals
+    m, has_changed = len(reading), is_first
     for i in range(m):
-        reading = gather(batch.measurements, first, t, i)
-        present = where(np.isnan(reading), 0.0, 1.0)
+        present = where(np.isnan(reading[i]), 0.0, 1.0)
         has_changed |= anywhere(present != work.present[i])
-        work.reading[i], work.present[i] = where(np.isnan(reading), 0.0, reading), present
-        step.outlier[i] = gather(batch.outliers, first, t, i) if batch.outliers.shape[2] else 0.0
+        work.reading[i], work.present[i] = where(np.isnan(reading[i]), 0.0, reading[i]), present
     if has_changed:
         step.dimension = 0.0
         for i in range(m):
@@ -76,7 +72,7 @@ def _read(loop: Loop, first: int, t: int) -> None:
 
 
 @inlined
-def _predict_measurement(loop: Loop) -> None:
+def predict_measurement(loop: Loop) -> None:
     """Eqs 21–23 in whitened units, from points drawn anew after Q was added."""
     step, work = loop.step, loop.step.internals
     sensor, slope = work.sensor, step.white_slope
@@ -108,54 +104,48 @@ def _correct(loop: Loop) -> None:
 
 
 @inlined
-def _accept(loop: Loop) -> None:
-    """Factor the posterior for the next step. A run that has failed coasts on from its last valid mean."""
-    step, root, last_mean = loop.step, loop.step.internals.root, loop.last_mean
-    n = len(last_mean)
+def accept(loop: Loop) -> Pack:
+    """Factor the posterior for the next step. Gives 0, or NaN where it is not finite or not a covariance."""
+    step, root, n = loop.step, loop.step.internals.root, len(loop.last_mean)
     cholesky(step.cov, root, step.internals.root_inverse, n, n)
-    probe = 0 * step.dimension  # Stays zero unless a term is infinite or NaN.
+    health = 0 * step.dimension
     for i in range(n):
-        probe += 0 * (step.mean[i] + root[i, i])
-    loop.failed = where(probe == 0, loop.failed, 1.0)
-    if rarely(loop.failed > 0):
-        coasted = evaluate_at(loop.motion, last_mean)
-        for i in range(n):
-            step.mean[i] = where(
-                loop.failed > 0, where(np.isfinite(coasted[i]), coasted[i], last_mean[i]), step.mean[i]
-            )
-            for j in range(n):
-                step.cov[i, j] = where(loop.failed > 0, np.nan, step.cov[i, j])
+        health += 0 * (step.mean[i] + root[i, i])
     for i in range(n):
-        last_mean[i] = wrap(step.mean[i]) if loop.motion.is_angle[i] else step.mean[i]
+        loop.last_mean[i] = health + (wrap(step.mean[i]) if loop.motion.is_angle[i] else step.mean[i])
+    return health
 
 
 @inlined
-def _write(loop: Loop, first: int, t: int) -> None:
+def _write(loop: Loop, first: int, t: int, health: Pack) -> None:
     step, batch = loop.step, loop.batch
     for i in range(len(loop.last_mean)):
-        scatter(batch.means, first, t, i, loop.last_mean[i])
+        scatter(batch.means, first, t, i, health + loop.last_mean[i])
     for i in range(batch.covs.shape[2]):
         scatter(batch.covs, first, t, i, step.cov.flat[i])
     for i in range(batch.weights.shape[2]):
-        scatter(batch.weights, first, t, i, where(step.internals.present[i] > loop.failed, step.weight[i], np.nan))
+        scatter(batch.weights, first, t, i, where(step.internals.present[i] > 0, step.weight[i], np.nan))
 
 
 @Routine
 def run_loop(loop: Loop, _: int) -> None:
     """Filter `loop.batch`, LANES runs at a time."""
-    batch = loop.batch
+    step, batch = loop.step, loop.batch
     for first in range(0, len(batch.measurements), LANES):
         copy(loop.x0, loop.last_mean)
         copy(loop.p0_root, loop.step.internals.root)
-        loop.failed = 0.0
+        health = 0.0
         for t in range(batch.measurements.shape[1]):
-            _predict(loop, advance(batch.clock, t, loop.moment))
-            _read(loop, first, t)
-            _predict_measurement(loop)
+            predict(loop, advance(batch.clock, t, loop.moment))
+            for i in range(len(step.outlier)):
+                step.internals.reading[i] = gather(batch.measurements, first, t, i)
+                step.outlier[i] = gather(batch.outliers, first, t, i) if batch.outliers.shape[2] else 0.0
+            read(loop, step.internals.reading, t == 0)
+            predict_measurement(loop)
             _correct(loop)
-            _accept(loop)
-            _write(loop, first, t)
-        scatter(batch.failed, first, 0, 0, loop.failed)
+            health += accept(loop)
+            _write(loop, first, t, health)
+        scatter(batch.failed, first, 0, 0, where(health == 0, 0.0, 1.0))
 
 
 def work_arrays(model: Model, shapes: dict[str, str]) -> dict[str, np.ndarray]:
@@ -202,7 +192,7 @@ def make_loop(model: Model, points: PointRule, order: int) -> Loop:
         p0_root=lower_root(model.p0),
         nominal_noise=model.R,
         zeros=np.zeros_like(model.R),
-        **work_arrays(model, {"last_mean": "n", "failed": ""}),
+        **work_arrays(model, {"last_mean": "n"}),
     )
 
 

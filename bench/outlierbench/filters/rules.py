@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
-from outlierbench.filters.base import FILTERS, Batch, Filter, Ranges, Worker
+from outlierbench.filters.base import FILTERS, Filter, Ranges, Worker, single_batch
+from outlierbench.filters.coasting import with_coasting
 from outlierbench.filters.gaussian import Loop, make_loop, work_arrays, worker_for
 from outlierbench.filters.points import PointRule, check_point_count, evaluate_at
 from outlierbench.filters.step import Step
@@ -14,7 +15,6 @@ from outlierbench.lanes.callback import Callback, Rows, apply, bind, select_argu
 from outlierbench.lanes.linalg import add_lower_product, dot
 from outlierbench.lanes.record import Packs1, Packs2, packs
 from outlierbench.lanes.trial import bind_after_trial
-from outlierbench.models.clock import make_clock
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Per
 from outlierbench.parts import Iterations, parameters_of
@@ -42,7 +42,8 @@ class GaussianFilter(Filter):
     def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
         points = parameters["points"], parameters["order"]
         loop = per_thread((model.identity(), points), lambda: make_loop(model, *points))
-        return worker_for(loop, self._bind(loop, model, {**parameters, **self._derived(model, parameters)}))
+        rule = self._bind(loop, model, {**parameters, **self._derived(model, parameters)})
+        return with_coasting(model, worker_for(loop, rule))
 
     def _bind(self, loop: Loop, model: Model, parameters: Mapping[str, Any]) -> Callback:
         step = loop.step
@@ -58,11 +59,9 @@ def _keep_prior(step: Step) -> None:
 def _take_trial_step(loop: Loop, model: Model) -> None:
     """Leave a typical step in the loop's arrays, as a rule would find it."""
     sensor, step = loop.step.internals.sensor, loop.step
-    reading = np.array(evaluate_at(sensor, model.typical_state())[:, 0]).reshape(1, 1, -1)
-    unwanted = dict.fromkeys(("outliers", "covs", "weights"), np.empty((1, 1, 0)))
-    outputs = {"means": np.empty((1, 1, model.n)), "failed": np.empty((1, 1, 1)), **unwanted}
+    reading = np.array(evaluate_at(sensor, model.typical_state())[:, 0])
     keep_prior = worker_for(loop, bind(_keep_prior, {"step": step}, [step.mean, step.cov, step.weight]))
-    keep_prior(Batch(clock=make_clock(model, 1), measurements=reading, **outputs))
+    keep_prior(single_batch(model, reading[None]))
 
 
 def update_rule(

@@ -174,13 +174,11 @@ def subtract_from_reading(work: Internals, rows: Packs2) -> None:
             rows[k, i] = wrap(reading - rows[k, i]) if is_angle else reading - rows[k, i]
 
 
-@Routine
-def update(step: Step, is_widened: int) -> None:
-    """Conditions on one whitened component after another. The precision w / (w u + 1) is exact at w = 0."""
-    work = step.internals
-    spread = work.widened if is_widened else step.white_U
-    schur, precision, innovation, cross, gain = work.schur, work.precision, work.innovation, work.cross, work.gain
-    n, m = cross.shape
+@inlined
+def innovate(step: Step, spread: Packs2) -> None:
+    """Each whitened component's innovation given those before it, and its precision w / (w u + 1), exact at w = 0."""
+    schur, precision, innovation = step.internals.schur, step.internals.precision, step.internals.innovation
+    m = len(innovation)
     copy(spread, schur)
     copy(step.white_residual, innovation)
     for j in range(m):
@@ -191,6 +189,15 @@ def update(step: Step, is_widened: int) -> None:
             innovation[i] -= share * innovation[j]
             for k in range(i, m):
                 schur[k, i] -= share * schur[k, j]
+
+
+@Routine
+def update(step: Step, is_widened: int) -> None:
+    """Eqs 18–20, conditioning on one component after another."""
+    work = step.internals
+    schur, precision, innovation, cross, gain = work.schur, work.precision, work.innovation, work.cross, work.gain
+    n, m = cross.shape
+    innovate(step, work.widened if is_widened else step.white_U)
     for a in range(n):
         mean = step.prior_mean[a]
         for j in range(m):

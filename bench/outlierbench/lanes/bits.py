@@ -69,16 +69,15 @@ def one_to_two(typing: Any, key: Any) -> Any:
 
 
 @intrinsic
-def consecutive_states(typing: Any, state: Any, first: Any) -> Any:
-    """A pack whose lane i is the SplitMix64 `state`, an integer, `first + i` draws later."""
+def consecutive_states(typing: Any, key: Any, first: Any) -> Any:
+    """A pack whose lane i is the SplitMix64 state `key`, a float, `first + i` draws later."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         counts = builder.add(splat(builder, args[1]), _WORDS(list(range(LANES))))
-        return builder.bitcast(
-            builder.add(splat(builder, args[0]), builder.mul(counts, _like(counts, _GOLDEN))), VECTOR
-        )
+        start = splat(builder, builder.bitcast(args[0], WORD))
+        return builder.bitcast(builder.add(start, builder.mul(counts, _like(counts, _GOLDEN))), VECTOR)
 
-    return pack(types.int64, types.int64), emit
+    return pack(types.float64, types.int64), emit
 
 
 @intrinsic

@@ -229,6 +229,14 @@ def sigmoid(x: Pack) -> Pack:
 
 
 @inlined
+def log_add(a: Pack, b: Pack) -> tuple[Pack, Pack]:
+    """log(eᵃ + eᵇ), and the share of eᵃ in that sum. NaN counts as −∞."""
+    a, b = where(np.isnan(a), -np.inf, a), where(np.isnan(b), -np.inf, b)
+    lesser = np.exp(where(abs(a - b) < 100, -abs(a - b), -100.0))
+    return where(a > b, a, b) + np.log(1 + lesser), where(a > b, 1.0, lesser) / (1 + lesser)
+
+
+@inlined
 def digamma(x: Pack) -> Pack:
     """ψ(x) for x > 0: the asymptotic series at x + 8, less the eight reciprocals in between."""
     near = where(x > 1e30, 1e30, x)

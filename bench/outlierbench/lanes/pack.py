@@ -115,6 +115,15 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, x, y: builder.fcmp_ordered(symbol, x, y)
 
 
+def _reduction(name: str, *start: Any) -> Callable[..., Any]:
+    def emit(builder: Any, x: Any) -> Any:
+        type_ = ir.FunctionType(ir.DoubleType(), [value.type for value in (*start, x)])
+        function = cgutils.get_or_insert_function(builder.module, type_, f"llvm.vector.reduce.{name}.v{LANES}f64")
+        return builder.call(function, [*start, x], fastmath=["reassoc"])
+
+    return emit
+
+
 def _any_lane(builder: Any, condition: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(condition, ir.IntType(LANES)), ir.IntType(LANES)(0))
 
@@ -127,7 +136,7 @@ def _unlikely(builder: Any, condition: Any) -> Any:
 
 def where(condition: Pack, yes: Pack, no: Pack) -> Pack:
     """`yes` in the lanes where `condition` holds, `no` in the others."""
-    return yes if condition else no
+    return np.asarray(np.where(condition, yes, no))[()]
 
 
 def anywhere(condition: Pack) -> bool:
@@ -143,6 +152,16 @@ def rarely(condition: Pack) -> bool:
 def everywhere(condition: Pack) -> bool:
     """Whether `condition` holds in every lane."""
     return bool(condition)
+
+
+def lane_sum(x: Pack) -> float:
+    """The sum over lanes, for code whose lanes hold the particles of one run."""
+    return float(x)
+
+
+def lane_max(x: Pack) -> float:
+    """The largest lane that is not NaN."""
+    return float(x)
 
 
 def fma(a: Pack, b: Pack, c: Pack) -> Pack:
@@ -191,14 +210,21 @@ for _function in (where, np.where):
     define(_function, (mask, pack, pack), pack, ir.IRBuilder.select)
 define(anywhere, (mask,), types.boolean, _any_lane)
 define(everywhere, (mask,), types.boolean, lambda builder, x: builder.not_(_any_lane(builder, builder.not_(x))))
+define(lane_sum, _ONE, types.float64, _reduction("fadd", ir.DoubleType()(0)))
+define(lane_max, _ONE, types.float64, _reduction("fmax"))
 define(rarely, (mask,), types.boolean, _unlikely)
 
 
-def _also_for_scalars(function: Callable[..., Any]) -> None:
+def _choose(condition: Any, yes: Any, no: Any) -> Any:
+    return yes if condition else no
+
+
+def _for_scalars(function: Callable[..., Any], implementation: Callable[..., Any]) -> None:
     overload(function, strict=False, jit_options={"forceinline": True})(
-        lambda *args: None if pack in args or mask in args else function
+        lambda *args: None if pack in args or mask in args else implementation
     )
 
 
-for _function in (where, anywhere, rarely, everywhere, fma):
-    _also_for_scalars(_function)
+_for_scalars(where, _choose)
+for _function in (anywhere, rarely, everywhere, fma):
+    _for_scalars(_function, _function)

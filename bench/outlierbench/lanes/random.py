@@ -25,9 +25,15 @@ def root_key(seed: int, purpose: str) -> int:
 
 
 @inlined
-def run_keys(root: int, first: int) -> Pack:
-    """The keys of runs `first`, `first` + 1, … side by side."""
-    return scramble(consecutive_states(root, first + 1))
+def as_key(root: int) -> float:
+    """A root key in the form that the other functions take: the same bits, in a float."""
+    return np.int64(root).view(np.float64)
+
+
+@inlined
+def forks(key: float, first: int) -> Pack:
+    """`fork(key, first)`, `fork(key, first + 1)`, … side by side."""
+    return scramble(consecutive_states(key, first + 1))
 
 
 @inlined

@@ -46,6 +46,8 @@ class Model:
         self.measurements = tuple(system.measurements) or tuple(f"y{i}" for i in range(self.m))
         groups = {"pos": system.position or range(self.n), **system.groups}
         self.groups = {group: self._indices(members) for group, members in groups.items()}
+        self.sampled = self._indices(system.sampled or range(self.n))
+        self.smoothed = self._indices(system.smoothed) or self.groups["pos"]
         for angle in set(system.angles) - {*self.states, *self.measurements}:
             raise unknown("angle", angle, [*self.states, *self.measurements])
         self.state_is_angle = np.isin(self.states, system.angles).astype(np.int64)

@@ -10,15 +10,22 @@ from outlierbench.lanes.callback import argument_names
 from outlierbench.parts import Part, Probability, Registry, Table, checked, parameters_of
 
 Per = Literal["measurement", "component"]
-NOISE_LAWS: Registry[Part] = Registry("noise law")
 MODIFIERS = ("bursts", "dropout")
 _PROVIDED = ("clean", "nominal", "sd", "rng", "t", "memory", "out", "outlier")
 _RATIO_IN_BURSTS = 0.2
 
+
+class NoiseLaw(Part):
+    """A registered noise law."""
+
+    log_density: Callable[..., Any] | None = None
+
+
+NOISE_LAWS: Registry[NoiseLaw] = Registry("noise law")
 Law = TypeVar("Law", bound=Callable[..., Any])
 
 
-def noise_law(name: str, *, ratio: float = 1.0) -> Callable[[Law], Law]:
+def noise_law(name: str, *, ratio: float = 1.0, log_density: Callable[..., Any] | None = None) -> Callable[[Law], Law]:
     """Register a function that gives a contaminated measurement (m,).
 
     A share `ratio` of the readings follows the law and is labelled as outliers; the others get N(0, R).
@@ -26,13 +33,19 @@ def noise_law(name: str, *, ratio: float = 1.0) -> Callable[[Law], Law]:
     a draw from N(0, R); `sd` (m,), the roots of R's diagonal; `rng`; `t`; `memory` (m,), zero at first and kept
     from step to step; `outlier` (m,), in which to set labels of its own; and `out`, to fill instead of returning.
     Its keyword arguments can be set and swept as `noise.KEY`.
+
+    With a `log_density` the law can be a particle filter's likelihood. That takes the parameters and, in units
+    where R = I, any of: `error` (m,), 0 where a component is missing; `present` (m,), 1 or 0; `dimension`,
+    their sum; and `reading` (m,).
     """
 
     def register(law: Law) -> Law:
         own = parameters_of(law, _PROVIDED)
         if "ratio" in own:
             raise InputError(f"noise law '{name}': give `ratio` to the decorator, which picks the readings to hit")
-        NOISE_LAWS.add(Part(name, law, {"ratio": (Probability, float(ratio)), "per": (Per, "measurement")} | own))
+        part = NoiseLaw(name, law, {"ratio": (Probability, float(ratio)), "per": (Per, "measurement")} | own)
+        part.log_density = log_density
+        NOISE_LAWS.add(part)
         return law
 
     return register

@@ -14,7 +14,7 @@ from outlierbench.lanes.inspection import fingerprint
 from outlierbench.lanes.linalg import add_lower_product
 from outlierbench.lanes.maths import wrap
 from outlierbench.lanes.pack import LANES, Pack, where
-from outlierbench.lanes.random import fill_normal, fork, root_key, run_keys, uniform
+from outlierbench.lanes.random import as_key, fill_normal, fork, forks, root_key, uniform
 from outlierbench.lanes.record import Floats1, Floats2, Ints1, Packs1, Packs2, Record, Runs, packs
 from outlierbench.lanes.routine import Routine
 from outlierbench.lanes.trial import bind_after_trial
@@ -141,7 +141,7 @@ def _simulate(job: _Job, first_run: int) -> None:
     motion, sensor = job.motion, job.sensor
     state, reading = motion.state[0], sensor.contaminated
     for first in range(0, len(job.states), LANES):
-        run_key = run_keys(job.key, first_run + first)
+        run_key = forks(as_key(job.key), first_run + first)
         fill_normal(fork(run_key, 0), motion.draws)
         add_lower_product(motion.x0, motion.p0_root, motion.draws, state)
         for i in range(len(reading)):

@@ -41,6 +41,10 @@ class System:
     """For labels: the unit of "pos", of each group, and of "time"."""
     angles: Sequence[str] = ()
     """The names of the states and measured components that are angles, in rad."""
+    sampled: Sequence[str | int] = ()
+    """The states that `rbpf` samples: given their path, the rest is linear or nearly so. All of them if empty."""
+    smoothed: Sequence[str | int] = ()
+    """The states over which a particle filter's `estimate=kde` smooths; the position if empty."""
     constants: Mapping[str, Any] = field(default_factory=dict)
     work: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """Scratch arrays, by shape."""

@@ -59,4 +59,5 @@ def coordinated_turn(
         groups={"vel": ("vx", "vy"), "turn": ("turn_rate",)},
         units={"pos": "m", "vel": "m/s", "turn": "rad/s", "time": "s"},
         angles=("bearing",),
+        sampled=("turn_rate",),
     )

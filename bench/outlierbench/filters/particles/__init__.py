@@ -1,0 +1,1 @@
+"""Particle filters. Here the lanes hold the particles of one run."""

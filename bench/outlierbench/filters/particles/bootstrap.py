@@ -1,0 +1,97 @@
+"""The bootstrap step: draw from the motion model, and weigh by the likelihood."""
+
+import numpy as np
+
+from outlierbench.filters.particles.cloud import START, Cloud, make_cloud, sampled_part
+from outlierbench.filters.particles.likelihood import Likelihood, make_likelihood, take_reading, weigh
+from outlierbench.lanes.callback import Callback, apply
+from outlierbench.lanes.compiling import inlined
+from outlierbench.lanes.generator import Generator
+from outlierbench.lanes.linalg import add_lower_product, copy
+from outlierbench.lanes.pack import LANES
+from outlierbench.lanes.random import fill_normal, forks
+from outlierbench.lanes.record import Floats1, Floats2, Floats3, Ints1, Packs1, Packs2, Record, packs
+from outlierbench.lanes.routine import Routine
+from outlierbench.models.clock import Clock
+from outlierbench.models.model import Model
+from outlierbench.models.noise import Noise
+
+_BLOCK = 8  # Rows that go through the whole step together, while they are in cache.
+
+
+class Bootstrap(Record):
+    """Made by `make_bootstrap`."""
+
+    cloud: Cloud
+    likelihood: Likelihood
+    move: Callback
+    has_sampler: bool
+    rng: Generator
+    measure: Callback
+    x: Packs2  # (block, n)
+    moved: Packs2
+    draws: Packs1
+    x0: Floats1
+    p0_root: Floats2
+    q_roots: Floats3
+    which_noise: Ints1
+
+    def follow(self, clock: Clock) -> None:
+        """Take the process noise of each step from `clock`."""
+        self.set(q_roots=sampled_part(clock.process_noises, list(range(len(self.x0)))), which_noise=clock.which_noise)
+
+
+@inlined
+def _draw(filter: Bootstrap, row: int) -> None:
+    """Standard normals for a row. Every other row mirrors the one before, which halves the cost of drawing."""
+    if row % 2:
+        for i in range(len(filter.draws)):
+            filter.draws[i] = -filter.draws[i]
+    else:
+        fill_normal(forks(filter.cloud.key[0], row * LANES), filter.draws)
+
+
+@Routine
+def propagate(filter: Bootstrap, t: int) -> None:
+    """Step `t`, from the cloud's survivors to its particles."""
+    cloud, x = filter.cloud, filter.x
+    if t != START:
+        take_reading(filter.likelihood, cloud.reading)
+    for first in range(0, len(cloud.particles), _BLOCK):
+        rows = min(_BLOCK, len(cloud.particles) - first)
+        if t != START:
+            copy(cloud.survivors[first : first + rows], x)
+            filter.rng.key = forks(cloud.key[0], first * LANES)
+            apply(filter.move, rows)
+        for row in range(rows):
+            if t == START:
+                copy(filter.x0, filter.moved[row])
+            if t == START or not filter.has_sampler:
+                _draw(filter, first + row)
+                root = filter.p0_root if t == START else filter.q_roots[filter.which_noise[t]]
+                add_lower_product(filter.moved[row], root, filter.draws, filter.moved[row])
+        copy(filter.moved[:rows], cloud.particles[first:])
+        if t != START:
+            apply(filter.measure, rows)
+            weigh(filter.likelihood, cloud, first, rows)
+
+
+def make_bootstrap(model: Model, count: int, noise: Noise) -> Bootstrap:
+    """`count` particles of `model`, weighed by `noise`."""
+    moment, rng, system = model.new_moment(), Generator(key=packs()), model.system
+    x, moved, predicted = packs(_BLOCK, model.n), packs(_BLOCK, model.n), packs(_BLOCK, model.m)
+    return Bootstrap(
+        cloud=make_cloud(model, count, model.n, moment),
+        likelihood=make_likelihood(model, noise, predicted),
+        move=model.bind(system.sample, x, moved, moment, rng=rng)
+        if system.sample
+        else model.bind(system.move, x, moved, moment),
+        has_sampler=system.sample is not None,
+        rng=rng,
+        measure=model.bind(system.measure, moved, predicted, moment),
+        x=x,
+        moved=moved,
+        draws=packs(model.n),
+        x0=model.x0,
+        p0_root=sampled_part(np.array([model.p0]), list(range(model.n)))[0],
+    )

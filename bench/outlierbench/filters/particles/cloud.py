@@ -1,0 +1,225 @@
+"""A weighted cloud of particles, and the loop that all particle filters share."""
+
+from typing import Any
+
+import numpy as np
+
+from outlierbench.filters.base import Batch
+from outlierbench.filters.particles.resampling import SCHEMES, Scheme, choose_ancestors
+from outlierbench.lanes.compiling import inlined
+from outlierbench.lanes.pack import LANES, lane_max, lane_sum, where
+from outlierbench.lanes.random import as_key, fork
+from outlierbench.lanes.record import Floats1, Floats2, Floats3, Ints1, Packs1, Packs2, Record, call, packs
+from outlierbench.lanes.routine import Routine
+from outlierbench.models.arrays import lower_root
+from outlierbench.models.clock import advance
+from outlierbench.models.model import Model
+
+START = -1
+"""The step at which a filter draws its particles from the prior."""
+
+
+class Cloud(Record):
+    """`count` particles in rows of LANES. Lanes past the last particle have no weight."""
+
+    count: int
+    particles: Packs2  # (rows, width): the n states, then whatever else a particle carries
+    survivors: Packs2  # What the next step starts from: the particles, or their offspring.
+    log_weight: Packs1
+    log_likelihood: Packs1  # Of this step's measurement; NaN marks a particle that has broken down.
+    nominal: Packs2  # (rows, m) the probability that each component was no outlier
+    weight: Packs1  # Normalised.
+    reading: Floats1  # (m,)
+    moment: Floats1
+    key: Floats1  # (1,) for this run and step
+    effective_size: Floats1  # (1,)
+    # The same memory by particle, for work that crosses lanes.
+    flat_particles: Floats3  # (rows, width, LANES)
+    flat_survivors: Floats3
+    flat_weight: Floats1
+    flat_log_weight: Floats1
+
+
+class Estimator(Record):
+    """Turns a cloud into a mean and a covariance; see estimates.py."""
+
+    code: int
+    cloud: Cloud
+    is_angle: Ints1
+    has_roots: bool  # Whether each particle carries the rows of a covariance's lower root.
+    mean: Floats1
+    cov: Floats2
+    deviation: Packs1
+    sums: Packs2
+    smoothed: Ints1
+    bandwidth: float
+    bandwidths: Floats1
+    periods: Floats1
+    points: Floats2
+    work: Floats1
+
+
+class Tracker(Record):
+    """A particle filter: a routine `propagate(filter, step)` that moves and weighs the cloud, and the rest."""
+
+    batch: Batch
+    cloud: Cloud
+    propagate: int
+    filter: Record
+    estimator: Estimator
+    scheme: int
+    threshold: float
+    keeps_tails: bool
+    cumulative: Floats1
+    ends: Ints1
+    ancestors: Ints1
+
+
+@inlined
+def _normalise(cloud: Cloud) -> bool:
+    """Take in the likelihoods, and say whether any particle is left. A reading that none can explain is ignored."""
+    log_weight, log_likelihood, weight = cloud.log_weight, cloud.log_likelihood, cloud.weight
+    best = -np.inf
+    for row in range(len(weight)):
+        log_weight[row] = where(np.isnan(log_likelihood[row]), -np.inf, log_weight[row])
+        weight[row] = where(log_weight[row] > -np.inf, log_weight[row] + log_likelihood[row], -np.inf)
+        best = where(weight[row] > best, weight[row], best)
+    if not np.isfinite(lane_max(best)):
+        best = -np.inf
+        for row in range(len(weight)):
+            weight[row] = log_weight[row]
+            best = where(weight[row] > best, weight[row], best)
+            for i in range(cloud.nominal.shape[1]):
+                cloud.nominal[row, i] = 0.0
+    top, total, squares = lane_max(best), 0.0, 0.0
+    for row in range(len(weight)):
+        log_weight[row] = weight[row] - top
+        weight[row] = where(log_weight[row] > -300, np.exp(max(log_weight[row], -300.0)), 0.0)  # No slow denormals.
+        total += weight[row]
+        squares += weight[row] * weight[row]
+    scale = 1 / lane_sum(total)
+    for row in range(len(weight)):
+        weight[row] *= scale
+    cloud.effective_size[0] = 1 / (lane_sum(squares) * scale * scale)
+    return top > -np.inf
+
+
+@inlined
+def _resample(tracker: Tracker, key: float) -> None:
+    """Draw by weight; or, to keep the tails, by its root, which the offspring then keep as their weight."""
+    cloud, ancestors = tracker.cloud, tracker.ancestors
+    if tracker.keeps_tails:
+        total = 0.0
+        for row in range(len(cloud.weight)):
+            cloud.weight[row] = np.sqrt(cloud.weight[row])
+            total += cloud.weight[row]
+        for row in range(len(cloud.weight)):
+            cloud.weight[row] /= lane_sum(total)
+    choose_ancestors(cloud.flat_weight, tracker.scheme, key, tracker.cumulative, tracker.ends, ancestors)
+    source, target, lanes = cloud.flat_particles, cloud.flat_survivors, np.uint64(LANES)
+    for k in range(cloud.count):
+        child, parent = np.uint64(k), np.uint64(ancestors[k])
+        for i in range(source.shape[1]):
+            target[child // lanes, i, child % lanes] = source[parent // lanes, i, parent % lanes]
+        tracker.cumulative[k] = cloud.flat_log_weight[parent] / 2 if tracker.keeps_tails else 0.0
+    for k in range(cloud.count):
+        cloud.flat_log_weight[k] = tracker.cumulative[k]
+
+
+@inlined
+def _carry_over(cloud: Cloud) -> None:
+    for row in range(len(cloud.particles)):
+        for i in range(cloud.particles.shape[1]):
+            cloud.survivors[row, i] = cloud.particles[row, i]
+
+
+@inlined
+def _write(tracker: Tracker, run: int, t: int, is_alive: bool) -> None:
+    batch, cloud, estimator = tracker.batch, tracker.cloud, tracker.estimator
+    if is_alive:
+        call(estimator.code, estimator, batch.covs.shape[2])
+    for i in range(batch.means.shape[2]):
+        batch.means[run, t, i] = estimator.mean[i] if is_alive else np.nan
+        if not np.isfinite(batch.means[run, t, i]):
+            batch.failed[run, 0, 0] = 1.0
+    for i in range(batch.covs.shape[2]):
+        batch.covs[run, t, i] = estimator.cov.flat[i]
+    for i in range(batch.weights.shape[2]):
+        total = 0.0
+        for row in range(len(cloud.weight)):
+            total += where(cloud.weight[row] > 0, cloud.weight[row] * cloud.nominal[row, i], 0.0)
+        batch.weights[run, t, i] = np.nan if np.isnan(cloud.reading[i]) else lane_sum(total)
+
+
+@Routine
+def track(tracker: Tracker, run: int) -> None:
+    """Filter one run of the batch. The cloud is left as the last step's posterior."""
+    batch, cloud = tracker.batch, tracker.cloud
+    run_key = fork(as_key(batch.key), batch.first_run + run)
+    batch.failed[run, 0, 0], cloud.key[0] = 0.0, fork(run_key, 0)
+    for k in range(len(cloud.flat_log_weight)):
+        cloud.flat_log_weight[k] = 0.0 if k < cloud.count else -np.inf
+    call(tracker.propagate, tracker.filter, START)
+    is_alive = True
+    for t in range(batch.measurements.shape[1]):
+        if is_alive:
+            cloud.key[0] = fork(run_key, t + 1)
+            if t > 0 and cloud.effective_size[0] <= tracker.threshold * cloud.count:
+                _resample(tracker, fork(cloud.key[0], -1))
+            else:
+                _carry_over(cloud)
+            advance(batch.clock, t, cloud.moment)
+            for i in range(len(cloud.reading)):
+                cloud.reading[i] = batch.measurements[run, t, i]
+            call(tracker.propagate, tracker.filter, t)
+            is_alive = _normalise(cloud)
+        _write(tracker, run, t, is_alive)
+
+
+def make_cloud(model: Model, count: int, width: int, moment: np.ndarray) -> Cloud:
+    """An empty cloud of `count` particles that carry `width` numbers each."""
+    rows = -(-count // LANES)
+    particles, survivors, weight, log_weight = packs(rows, width), packs(rows, width), packs(rows), packs(rows)
+    return Cloud(
+        count=count,
+        particles=particles,
+        survivors=survivors,
+        log_weight=log_weight,
+        log_likelihood=packs(rows),
+        nominal=packs(rows, model.m),
+        weight=weight,
+        reading=np.zeros(model.m),
+        moment=moment,
+        key=np.zeros(1),
+        effective_size=np.zeros(1),
+        flat_particles=np.asarray(particles),
+        flat_survivors=np.asarray(survivors),
+        flat_weight=np.asarray(weight).ravel()[:count],
+        flat_log_weight=np.asarray(log_weight).ravel(),
+    )
+
+
+def make_tracker(
+    filter: Any, propagate: Routine, estimator: Estimator, resampling: Scheme, threshold: float, keeps_tails: bool
+) -> Tracker:
+    """A tracker that lacks only a batch."""
+    count = filter.cloud.count
+    return Tracker(
+        cloud=filter.cloud,
+        propagate=propagate.address,
+        filter=filter,
+        estimator=estimator,
+        scheme=SCHEMES.index(resampling),
+        threshold=threshold * (1 + 1e-9),  # So that 1 means always, whatever the rounding.
+        keeps_tails=keeps_tails,
+        cumulative=np.zeros(count),
+        ends=np.zeros(count, np.int64),
+        ancestors=np.zeros(count + 1, np.int64),
+    )
+
+
+def sampled_part(covariances: np.ndarray, states: list[int], share: float = 1.0) -> np.ndarray:
+    """For each covariance (n, n), the G (n, k) whose G Gᵀ is `share` of what the k `states` explain of it."""
+    order = [*states, *(i for i in range(covariances.shape[1]) if i not in states)]
+    roots = np.array([lower_root(covariance[np.ix_(order, order)]) for covariance in covariances])
+    return np.ascontiguousarray(np.sqrt(share) * roots[:, np.argsort(order), : len(states)])

@@ -1,0 +1,133 @@
+"""The Rao-Blackwellised step: each particle is a Gaussian filter, given its sampled noise and outlier labels.
+
+Only part of the sampled states' noise is drawn; the rest stays in the Gaussians. A little of it lets each
+particle correct its own path, and the Gaussians stay narrow enough for the model to be nearly linear.
+"""
+
+import math
+
+import numpy as np
+
+from outlierbench.filters.gaussian import Loop, accept, make_loop, predict, predict_measurement, read
+from outlierbench.filters.particles.cloud import START, Cloud, make_cloud, sampled_part
+from outlierbench.filters.step import Step, innovate
+from outlierbench.lanes.compiling import inlined
+from outlierbench.lanes.linalg import copy, dot
+from outlierbench.lanes.maths import log_add
+from outlierbench.lanes.pack import LANES, Pack, where
+from outlierbench.lanes.random import fill_normal, fork, forks, uniform
+from outlierbench.lanes.record import Floats2, Floats3, Ints1, Packs1, Record, call, packs
+from outlierbench.lanes.routine import Routine
+from outlierbench.models.arrays import lower_root
+from outlierbench.models.clock import Clock
+from outlierbench.models.model import Model
+
+
+class Marginalised(Record):
+    """Made by `make_marginalised`."""
+
+    cloud: Cloud
+    loop: Loop
+    ratio: float
+    inflation: float
+    sampled: Ints1
+    share: float
+    draws: Packs1
+    prior_factor: Floats2  # G, with the sampled noise G z
+    factors: Floats3
+    remainders: Floats3  # Q − G Gᵀ
+    which_noise: Ints1
+
+    def follow(self, clock: Clock) -> None:
+        """Split the process noise of each step of `clock`."""
+        factors = sampled_part(clock.process_noises, list(self.sampled), self.share)
+        self.set(factors=factors, remainders=_remainder(clock.process_noises, factors), which_noise=clock.which_noise)
+
+
+def _remainder(covariances: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    remainders = covariances - factors @ factors.mT
+    return np.where(np.abs(remainders) > 1e-13 * np.abs(covariances), remainders, 0)  # Rounding must not go negative.
+
+
+@inlined
+def _add_sampled_noise(filter: Marginalised, key: Pack, factor: Floats2, mean: Packs1) -> None:
+    fill_normal(key, filter.draws)
+    for i in range(len(mean)):
+        mean[i] += dot(factor[i], filter.draws)
+
+
+@inlined
+def _log_evidence(step: Step, weight: Pack) -> Pack:
+    for i in range(len(step.weight)):
+        step.weight[i] = weight
+    innovate(step, step.white_U)
+    return step.log_evidence()
+
+
+@inlined
+def _correct(filter: Marginalised, key: Pack, row: int) -> None:
+    """Weigh the particle by both hypotheses, draw one by its posterior probability, and update under it."""
+    step, cloud = filter.loop.step, filter.cloud
+    # An outlier is as wide as it needs to be, so that a gross one neither pulls a particle nor empties the cloud.
+    wide = 1 / max(filter.inflation, step.distance2() / max(step.dimension, 1.0))
+    nominal = math.log1p(-filter.ratio) + _log_evidence(step, 1.0)
+    outlying = math.log(filter.ratio) + _log_evidence(step, wide)
+    cloud.log_likelihood[row], share = log_add(nominal, outlying)
+    weight = where(uniform(key, 0) < share, 1.0, wide) if filter.ratio > 0 else 1.0
+    for i in range(len(step.weight)):
+        cloud.nominal[row, i], step.weight[i] = share, weight
+    call(step.internals.update, step, 0)
+
+
+@inlined
+def _exchange(loop: Loop, particle: Packs1, is_loading: bool) -> None:
+    """Move a mean and the rows of a lower root between a particle and the Gaussian loop."""
+    n, root = len(loop.last_mean), loop.step.internals.root
+    for i in range(n):
+        row = particle[n + i * (i + 1) // 2 :]
+        if is_loading:
+            loop.last_mean[i] = particle[i]
+            copy(row[: i + 1], root[i])
+        else:
+            particle[i] = loop.last_mean[i]
+            copy(root[i, : i + 1], row)
+
+
+@Routine
+def propagate(filter: Marginalised, t: int) -> None:
+    """Step `t`, from the cloud's survivors to its particles."""
+    cloud, loop = filter.cloud, filter.loop
+    if t != START:
+        copy(cloud.reading, loop.step.internals.reading)
+        read(loop, loop.step.internals.reading, t == 0)
+    for row in range(len(cloud.particles)):
+        key = forks(cloud.key[0], row * LANES)
+        if t == START:
+            copy(loop.x0, loop.last_mean)
+            copy(loop.p0_root, loop.step.internals.root)
+            _add_sampled_noise(filter, key, filter.prior_factor, loop.last_mean)
+        else:
+            _exchange(loop, cloud.survivors[row], True)
+            predict(loop, filter.remainders[filter.which_noise[t]])
+            _add_sampled_noise(filter, fork(key, 0), filter.factors[filter.which_noise[t]], loop.step.prior_mean)
+            predict_measurement(loop)
+            _correct(filter, fork(key, 1), row)
+            cloud.log_likelihood[row] += accept(loop)
+        _exchange(loop, cloud.particles[row], False)
+
+
+def make_marginalised(model: Model, count: int, ratio: float, inflation: float, kept: float) -> Marginalised:
+    """`count` Gaussians that expect a share `ratio` of outliers, and keep a share `kept` of the sampled noise."""
+    loop, factor = make_loop(model, "cubature", 3), sampled_part(np.array([model.p0]), model.sampled, 1 - kept)
+    loop.p0_root = lower_root(_remainder(np.array([model.p0]), factor)[0])
+    loop.step.internals.set(new_mean=loop.step.mean, new_cov=loop.step.cov)
+    return Marginalised(
+        cloud=make_cloud(model, count, model.n + model.n * (model.n + 1) // 2, loop.moment),
+        loop=loop,
+        ratio=ratio,
+        inflation=inflation,
+        sampled=np.array(model.sampled, np.int64),
+        share=1 - kept,
+        draws=packs(len(model.sampled)),
+        prior_factor=factor[0],
+    )
