@@ -8,6 +8,7 @@ from outlierbench.experiments.conformance import check_part
 from outlierbench.filters.base import FILTERS
 from outlierbench.models.noise import NOISE_LAWS
 from outlierbench.models.system import MODELS
+from outlierbench.neural.learner import Learner
 
 
 def numbers(result):
@@ -114,6 +115,7 @@ def test_runs_for_tuning_are_not_the_reported_ones():
 
 
 BUILT_IN = [(registry.kind, part) for registry in (FILTERS, MODELS, NOISE_LAWS) for part in registry]
+BUILT_IN = [(kind, part) for kind, part in BUILT_IN if not isinstance(part, Learner)]  # See tests/neural.
 
 
 @pytest.mark.parametrize(("kind", "part"), BUILT_IN, ids=[part.name for _, part in BUILT_IN])

@@ -122,7 +122,12 @@ def _train(cells: list[Cell], threads: int, progress: bool | None) -> None:
 
 def compare(scenario: TrackingScenario, threads: int, progress: bool | None) -> Comparison:
     """Run `scenario`. After tuning, the result's scenario holds the chosen constants in place of the request."""
-    to_tune = [(cell, choice) for cell in scenario.cells for choice in cell.choices if free_ranges(cell, choice, scenario.tuning)]
+    to_tune = [
+        (cell, choice)
+        for cell in scenario.cells
+        for choice in cell.choices
+        if free_ranges(cell, choice, scenario.tuning)
+    ]
     to_tune *= scenario.settings.tune
     trials = [Trial(cell, cell.choices, cell.settings.runs) for cell in scenario.cells]
     total = (

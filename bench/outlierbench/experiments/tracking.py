@@ -26,7 +26,7 @@ class Tuning(Table):
     runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] = 1000
     metric: Literal["trmse_pos", "rmse_pos", "median_pos"] = "trmse_pos"
     """The column of the summary to minimise."""
-    ranges: dict[str, tuple[float, float]] = {}
+    ranges: dict[str, tuple[int | float, int | float]] = {}
     """[low, high] for every filter that has the key, such as `q_scale`. They replace a filter's own."""
 
     def ranges_of(self, part: Filter) -> dict[str, tuple[float, float]]:
@@ -34,7 +34,7 @@ class Tuning(Table):
         return part.tune | {key: bounds for key, bounds in self.ranges.items() if key in part.defaults | part.scales}
 
 
-def _checked_tuning(table: Mapping[str, Any]) -> Tuning:
+def _checked_tuning(table: Mapping[str, Any], labels: list[str]) -> Tuning:
     tuning = checked(Tuning, table, "tuning")
     keys = {key for part in FILTERS for key in part.defaults | part.scales}
     for key, (low, high) in tuning.ranges.items():
@@ -42,6 +42,13 @@ def _checked_tuning(table: Mapping[str, Any]) -> Tuning:
             raise unknown("key", f"tuning.ranges.{key}", [f"tuning.ranges.{name}" for name in keys])
         if not low < high:
             raise InputError(f"tuning.ranges.{key}: expected [low, high], got {[low, high]}")
+    for part in (parse_filter(label)[0] for label in labels):
+        for key in tuning.ranges.keys() & (part.defaults | part.scales):
+            try:
+                for bound in tuning.ranges[key]:
+                    part.split({key: bound})
+            except InputError as error:
+                raise InputError(f"tuning.ranges: {error}") from None
     return tuning
 
 
@@ -100,7 +107,7 @@ class TrackingScenario(Scenario):
         self.settings, self._filter_tables = self._check(table)
         self.baseline = self.settings.baseline or None
         self.filters = list(dict.fromkeys([*self.settings.filters, *filter(None, [self.baseline])]))
-        self.tuning = _checked_tuning(self.settings.tuning)
+        self.tuning = _checked_tuning(self.settings.tuning, self.filters)
         self._tuned: dict[str, list[Tuned]] = {}
         for entry in (checked(Tuned, entry, "tuned") for entry in self.settings.tuned):
             self._tuned.setdefault(entry.filter, []).append(entry)

@@ -1,6 +1,7 @@
 """Choosing filters' constants for least position error, with one budget for all and on runs of their own."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +14,15 @@ from outlierbench.filters.base import Choice
 
 _ROUNDS = ((1 / 2, 1.0), (1 / 4, 0.4), (1 / 4, 0.12))
 """Each round's share of the budget, and the width of the box that it searches about the best so far."""
+_SIDE_BY_SIDE = 16
+"""Candidates in a trial: few enough that a thread keeps their workers from one chunk of runs to the next."""
 
 
 def free_ranges(cell: Cell, choice: Choice, tuning: Tuning) -> dict[str, tuple[float, float]]:
     """The declared ranges of the constants that the user has not chosen."""
-    return {key: bounds for key, bounds in tuning.ranges_of(choice.part).items() if key not in cell.pinned[choice.label]}
+    return {
+        key: bounds for key, bounds in tuning.ranges_of(choice.part).items() if key not in cell.pinned[choice.label]
+    }
 
 
 def _scale(low: float, high: float) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
@@ -62,7 +67,9 @@ def tune(cell: Cell, choice: Choice, tuning: Tuning, threads: int, advance: Call
         for constants in candidates:
             with contextlib.suppress(InputError):  # Constants within their ranges may still be wrong together.
                 choices.append(Choice.of(choice.label, cell.model, choice.settings | constants, cell.world))
-        [scores] = run_trials([Trial(cell, choices, tuning.runs, "tuning")], threads, advance)
+        groups = [choices[first : first + _SIDE_BY_SIDE] for first in range(0, len(choices), _SIDE_BY_SIDE)]
+        trials = [Trial(cell, group, tuning.runs, "tuning") for group in groups]
+        scores = itertools.chain.from_iterable(run_trials(trials, threads, advance))
         for candidate, score in zip(choices, scores, strict=True):
             if (error := score.figure(tuning.metric).value) < least:
                 best, least = {key: candidate.settings[key] for key in ranges}, error
