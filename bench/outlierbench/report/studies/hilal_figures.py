@@ -10,13 +10,18 @@ from outlierbench.filters.estimation import filter_runs
 from outlierbench.models.clock import make_clock
 from outlierbench.models.library.curves import FAMILIES
 from outlierbench.models.simulation import simulate
-from outlierbench.report.studies.hilal_results import KF, LARGE, LAWS, LSTM, SMALL, Results, part_of
+from outlierbench.report.studies.hilal_results import KF, LARGE, LAWS, LSTM, SMALL, TOLD, Results, part_of
 from outlierbench.report.studies.hilal_tables import row_name
-from outlierbench.report.style import COLOURS, filter_styles, legend_beside, plain_log_axis
+from outlierbench.report.style import COLOURS, legend_beside, plain_log_axis
 
 _CANDIDATES = 101
 """Curves among which the one to show is chosen."""
-_NETWORK_COLOURS = {SMALL: COLOURS[4], LARGE: COLOURS[5], LSTM: COLOURS[1]}
+_COLOURS = {KF: COLOURS[0], SMALL: COLOURS[4], LARGE: COLOURS[5], LSTM: COLOURS[1], TOLD: COLOURS[3]}
+
+
+def _colour(label: str) -> str:
+    """A figure shows at most one robust filter, which gets the blue."""
+    return _COLOURS.get(label, COLOURS[2])
 
 
 def _title(law: str) -> str:
@@ -42,16 +47,14 @@ def _draw_example(above: Any, below: Any, results: Results, law: str, family: st
     if (is_beyond := (readings < low) | (readings > high)).any():
         edge = readings[is_beyond].clip(low, high)
         above.plot(data.times[is_beyond], edge, "x", color="#888888", clip_on=False, label="Reading off the scale")
-    styles = filter_styles(labels)
     for label in labels:
-        line = {
-            "color": _NETWORK_COLOURS.get(label, styles[label]["color"]),
-            "linewidth": 1.3 if label == LSTM else 0.8,
-        }
+        line = {"color": _colour(label), "linewidth": 1.3 if label == LSTM else 0.8}
         above.plot(data.times, estimates[label][run], label=row_name(label), **line)
         below.plot(data.times, estimates[label][run] - truth, **line)
     above.set(title=family.title(), ylim=(low, high))
-    below.set_xlabel("Time (s)")
+    # Under heavy tails the KF's worst errors would flatten all the others.
+    reach = 2 * max(np.quantile(np.abs(estimates[KF][run] - truth), 0.75), *np.abs(estimates[LSTM][run] - truth))
+    below.set(xlabel="Time (s)", ylim=(-reach, reach))
 
 
 def example_figure(results: Results, law: str) -> Figure:
@@ -84,7 +87,7 @@ def rmse_figure(results: Results) -> Figure:
             )
         axes.set(title=_title(law), xlabel="RMSE, with 95% intervals")
     values = [results.rmse(law, family, label).value for law in LAWS for family in FAMILIES for label in labels]
-    panels[0].set(xlim=(min(values) / 1.4, max(values) * 1.4), ylim=(len(labels) - 0.5, -0.5))
+    panels[0].set(xlim=(min(values) / 1.4, max(values) * 2.5), ylim=(len(labels) - 0.5, -0.5))
     panels[0].set_yticks(range(len(labels)), map(row_name, labels))
     plain_log_axis(panels[0], "x")
     legend_beside(figure)
@@ -97,12 +100,11 @@ def learning_figure(curves: pd.DataFrame, levels: dict[str, dict[str, float]]) -
     panels = figure.subplots(1, len(LAWS))
     for axes, law in zip(panels, LAWS, strict=True):
         for network, rows in curves[curves["noise"] == law].groupby("filter", sort=False):
-            axes.plot(rows["update"], rows["validation_rmse"], ".-", color=_NETWORK_COLOURS[network], label=network)
-        styles = filter_styles(list(levels[law]))
+            axes.plot(rows["update"] / 1000, rows["validation_rmse"], ".-", color=_colour(network), label=network)
         for label, level in levels[law].items():
             dashes = ":" if part_of(label).reference else "--"
-            axes.axhline(level, color=styles[label]["color"], linestyle=dashes, linewidth=1, label=row_name(label))
-        axes.set(title=_title(law), xlabel="Updates")
+            axes.axhline(level, color=_colour(label), linestyle=dashes, linewidth=1, label=row_name(label))
+        axes.set(title=_title(law), xlabel="Thousands of updates")
         plain_log_axis(axes, "x")
         plain_log_axis(axes, "y")
     panels[0].set_ylabel("Validation RMSE")

@@ -30,7 +30,7 @@ def row_name(label: str) -> str:
 
 def _record(results: Results, law: str, family: str, label: str) -> dict[str, Any]:
     score = results.score(law, family, label)
-    record = {"noise": law, "family": family, "filter": label}
+    record: dict[str, Any] = {"noise": law, "family": family, "filter": label}
     record |= score.rmse.columns("rmse") | score.median.columns("median")
     return record | {
         "best": results.is_best(law, family, label),
