@@ -76,6 +76,16 @@ def test_training_stops_when_validation_does_not_improve_and_keeps_the_best(monk
     np.testing.assert_array_equal(reloaded.best_network().estimate(course().validation[0]), outputs[2])
 
 
+def test_dropout_acts_in_the_first_half_only_and_training_outlasts_it(monkeypatch):
+    def losses(dropout, validation):
+        monkeypatch.setattr(Course, "validation_rmse", lambda *_: float(next(validation)))
+        recipe = dataclasses.replace(DENSE, updates=20, learning_rate=1e-30, dropout=dropout)  # Too slow to learn.
+        return np.array([record["loss"] for record in train(recipe)[0].rounds])
+
+    stalled, plain = losses(0.5, itertools.repeat(1)), losses(0, itertools.count(99, -1))
+    assert list(stalled == plain[: len(stalled)]) == [False] * 10 + [True]
+
+
 def test_every_part_of_the_configuration_names_the_checkpoint(monkeypatch):
     changes = {
         "encoder": (3, 2),

@@ -35,7 +35,9 @@ class Network(nn.Module):
         _initialise(self.output.weight, 0.5, generator)
         nn.init.zeros_(self.output.bias)
 
-    def practise(self, features: Tensor, targets: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def practise(
+        self, features: Tensor, targets: Tensor, generator: torch.Generator, dropout: float
+    ) -> tuple[Tensor, Tensor]:
         """The outputs that one update learns from, and their targets."""
         return self(features), targets
 
@@ -55,7 +57,7 @@ class DenseAutoencoder(Network):
 
     def __init__(self, recipe: Recipe, features: int, outputs: int, generator: torch.Generator) -> None:
         super().__init__(recipe, features * recipe.window, outputs, generator)
-        self.window, self.dropout = recipe.window, recipe.dropout
+        self.window = recipe.window
         self.layers = nn.ModuleList(nn.Sequential(nn.Linear(*shape), nn.PReLU()) for shape in self.shapes)
         for linear, activation in self.layers:
             _initialise(linear.weight, nn.init.calculate_gain("leaky_relu", activation.init), generator)
@@ -65,24 +67,28 @@ class DenseAutoencoder(Network):
         """(runs, steps, f, window), with zeros before the first step."""
         return nn.functional.pad(features, (0, 0, self.window - 1, 0)).unfold(1, self.window, 1)
 
-    def _through_layers(self, windows: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    def _through_layers(
+        self, windows: Tensor, dropout: float = 0.0, generator: torch.Generator | None = None
+    ) -> Tensor:
         signal = windows.flatten(2)
         for layer in self.layers:
             signal = layer(signal)
-            if generator is not None:
-                is_kept = torch.rand(signal.shape, generator=generator, device=signal.device) >= self.dropout
-                signal = signal * (is_kept / (1 - self.dropout))
+            if dropout:
+                is_kept = torch.rand(signal.shape, generator=generator, device=signal.device) >= dropout
+                signal = signal * (is_kept / (1 - dropout))
         return self.output(signal)
 
     def forward(self, features: Tensor) -> Tensor:
         return self._through_layers(self._windows(features))
 
-    def practise(self, features: Tensor, targets: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def practise(
+        self, features: Tensor, targets: Tensor, generator: torch.Generator, dropout: float
+    ) -> tuple[Tensor, Tensor]:
         """A few windows of each run, since neighbouring ones teach much the same."""
         runs, steps, _ = features.shape
         run = torch.arange(runs, device=features.device)[:, None]
         step = torch.randint(steps, (runs, _WINDOWS_PER_RUN), generator=generator, device=features.device)
-        return self._through_layers(self._windows(features)[run, step], generator), targets[run, step]
+        return self._through_layers(self._windows(features)[run, step], dropout, generator), targets[run, step]
 
 
 class LstmAutoencoder(Network):

@@ -27,6 +27,8 @@ PATIENCE = 8
 """Rounds without a better validation RMSE after which training stops."""
 _DECAY_SHARE = 0.7
 """The learning rate falls to zero over this last share of the updates."""
+_DROPOUT_SHARE = 0.5
+"""Dropout ends after this share. Kept to the end, it leaves a network whose gain is wrong without it."""
 _ERROR_UNIT = 1 / 30
 """Of a state's spread. Huber's loss turns linear there, which on the curves is about one sd of the noise."""
 _LOSSES = {"mse": torch.nn.functional.mse_loss, "huber": torch.nn.functional.huber_loss}
@@ -66,10 +68,15 @@ class Training:
     def _rounds_since_best(self) -> int:
         return len(self.rounds) - 1 - int(np.argmin([record["validation_rmse"] for record in self.rounds]))
 
+    def _dropout_at(self, update: int) -> float:
+        return self.recipe.dropout if update < _DROPOUT_SHARE * self.recipe.updates else 0.0
+
     @property
     def is_finished(self) -> bool:
-        """Whether the updates are used up, or validation has stopped improving."""
-        return bool(self.rounds) and (self._updates_done == self.recipe.updates or self._rounds_since_best >= PATIENCE)
+        """Whether the updates are used up, or validation has stopped improving though dropout has ended."""
+        done = self._updates_done
+        has_stalled = done > 0 and not self._dropout_at(done - 1) and self._rounds_since_best >= PATIENCE
+        return done == self.recipe.updates or has_stalled
 
     def _untrained(self) -> Network:
         return build(self.recipe, *(array.shape[2] for array in self.course.validation))
@@ -84,7 +91,7 @@ class Training:
         recipe = self.recipe
         lesson = self.course.lesson(update * recipe.batch, recipe.batch)
         features, targets = (torch.from_numpy(array).to(generator.device) for array in lesson)
-        outputs, wanted = network.practise(features, targets, generator)
+        outputs, wanted = network.practise(features, targets, generator, self._dropout_at(update))
         loss = _LOSSES[recipe.loss](outputs / _ERROR_UNIT, wanted / _ERROR_UNIT)
         optimiser.zero_grad()
         loss.backward()
