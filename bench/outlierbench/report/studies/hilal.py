@@ -82,7 +82,12 @@ def _networks_part(study: Study, results: Results, settled: dict[str, Any]) -> s
         _save(study, "inference", tables.inference_table(results)),
         study.machine(),
     ]
-    return "\n\n".join([_BEGIN, f"{_size(results.comparison.scenario)} of each family.", *paragraphs, _END])
+    opening = (
+        f"{_size(results.comparison.scenario)} of each family. Each network is trained once, so intervals cover the "
+        "draw of curves and not that of training. Unlike the paper's, the dense networks end their dropout halfway "
+        "through training; the learning curves show how much that matters."
+    )
+    return "\n\n".join([_BEGIN, opening, *paragraphs, _END])
 
 
 def _earlier_networks_part(study: Study) -> str | None:

@@ -52,9 +52,10 @@ def _draw_example(above: Any, below: Any, results: Results, law: str, family: st
         above.plot(data.times, estimates[label][run], label=row_name(label), **line)
         below.plot(data.times, estimates[label][run] - truth, **line)
     above.set(title=family.title(), ylim=(low, high))
-    # Under heavy tails the KF's worst errors would flatten all the others.
-    reach = 2 * max(np.quantile(np.abs(estimates[KF][run] - truth), 0.75), *np.abs(estimates[LSTM][run] - truth))
-    below.set(xlabel="Time (s)", ylim=(-reach, reach))
+    below.set_xlabel("Time (s)")
+    if results.score(law, family, KF).is_dominated:  # Its worst errors would flatten all the others.
+        reach = 3 * np.abs(estimates[LSTM][run] - truth).max()
+        below.set_ylim(-reach, reach)
 
 
 def example_figure(results: Results, law: str) -> Figure:

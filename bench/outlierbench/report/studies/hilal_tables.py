@@ -80,7 +80,7 @@ def paper_table(results: Results, law: str) -> Tables:
         rows.append(cells)
     header = ["Filter", *(text for name in FAMILIES for text in (f"{name.title()} RMSE", "Ratio", "Paper (ratio)"))]
     frame = pd.DataFrame(records)
-    note = "Ratios are to the best of the paper's four models, which come first."
+    note = "Ratios are to the best of the paper's four models, which come first. Its own are computed from its RMSEs."
     return frame, TextTable(header, rows, notes=[note, *_notes(frame)])
 
 
