@@ -1,6 +1,7 @@
 """`kde` beside KDEpy, and beside fast-histogram followed by OpenCV's or SciPy's Gaussian filter."""
 
 import functools
+import itertools
 import math
 import statistics
 import time
@@ -22,6 +23,7 @@ SAMPLES = (10**3, 10**5, 10**7)
 GRIDS = {1: (1001, 100_001, 10_000_001), 2: (31, 301, 3151), 3: (11, 51, 211)}
 PROBES = {1: 101, 2: 31, 3: 11}
 DIRECT_LIMIT = 6e9  # Multiplications; a direct convolution beyond this takes seconds to hours, and is not run.
+KDEPY_LIMIT = 5e7  # Samples times the corners of a cell. Beyond this KDEpy takes 20 s a call, and is not run.
 
 
 def mixture(count: int, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
@@ -88,9 +90,13 @@ def contenders(points: np.ndarray, weights: np.ndarray, nodes: int) -> dict[str,
     grid = np.stack(np.meshgrid(*[axis] * dimensions, indexing="ij", copy=False), axis=-1).reshape(-1, dimensions)
     direct = dimensions * nodes**dimensions * 8 * sigma < DIRECT_LIMIT
     by_dft = [False] * direct + [True] * (sigma > 4)
+
+    def kdepy() -> np.ndarray:
+        return FFTKDE(bw=BANDWIDTH).fit(points, weights).evaluate(grid).reshape([nodes] * dimensions)
+
     return {
         "ours": [lambda: kde(points, weights, BANDWIDTH, nodes, (-EDGE, EDGE)).values],
-        "KDEpy": [lambda: FFTKDE(bw=BANDWIDTH).fit(points, weights).evaluate(grid).reshape([nodes] * dimensions)],
+        "KDEpy": [kdepy] * (len(points) * 2**dimensions < KDEPY_LIMIT),
         "OpenCV": [lambda dft=dft: opencv_blur(counted(), sigma, dft) for dft in by_dft],
         "ndimage": [lambda: ndimage.gaussian_filter(counted(), sigma, mode="constant")] * direct,
     }
@@ -117,12 +123,13 @@ def compare_with_peers() -> None:
                     cells.append(f"{1e3 * seconds[name]:,.3f} ({abs(values[probes] - exact).max() / exact.max():.0e})")
                 print(f"| {dimensions} | {count:,} | {nodes:,}^{dimensions} | {' | '.join(cells)} |", flush=True)
                 ours = seconds.pop("ours")
-                over_kdepy.append(seconds.pop("KDEpy") / ours)
+                if "KDEpy" in seconds:
+                    over_kdepy.append(seconds.pop("KDEpy") / ours)
                 over_histogram[f"{count:,} samples on {nodes:,}^{dimensions}"] = min(seconds.values()) / ours
     worst = min(over_histogram, key=over_histogram.__getitem__)
     print("\n| Our speed over | measured | target | met |\n| --- | ---: | ---: | --- |")
     for name, ratio, target in (
-        ("KDEpy, geometric mean", statistics.geometric_mean(over_kdepy), 20),
+        ("KDEpy, geometric mean where it was run", statistics.geometric_mean(over_kdepy), 20),
         ("the faster histogram peer, geometric mean", statistics.geometric_mean(over_histogram.values()), 2),
         (f"the faster histogram peer, at worst ({worst})", over_histogram[worst], 1 / 1.5),
     ):
@@ -147,7 +154,7 @@ def time_against_bandwidth(nodes: int = 2001) -> None:
 def peak_memory(points: int = 10**8) -> None:
     print(f"\nPeak memory for {points:,} grid points, in grids. The target is 2 at most.\n")
     print("| d | method | grids | seconds |\n| ---: | --- | ---: | ---: |")
-    for dimensions, method in ((1, "auto"), (2, "auto"), (3, "auto"), (1, "box"), (2, "box"), (2, "deriche")):
+    for dimensions, method in [(3, "auto"), *itertools.product((1, 2), ("auto", "box", "deriche"))]:
         samples, weights = mixture(5000, dimensions)
         tracemalloc.start()  # It sees every array, because the kernels allocate none.
         start = time.perf_counter()

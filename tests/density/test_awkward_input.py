@@ -148,3 +148,10 @@ def test_no_kernel_reads_or_writes_out_of_bounds():
         text=True,
     )
     assert run.returncode == 0, run.stdout
+
+
+def test_a_remembered_layout_follows_arguments_that_are_changed_in_place():
+    bounds = np.array([[0.0, 1.0]])
+    kde([0.5], bandwidth=0.1, grid=3, bounds=bounds)
+    bounds[0, 1] = 4
+    assert kde([0.5], bandwidth=0.1, grid=3, bounds=bounds).axes[0].tolist() == [0, 2, 4]

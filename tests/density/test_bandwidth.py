@@ -64,3 +64,21 @@ def test_the_seam_of_a_periodic_axis_does_not_widen_the_bandwidth(rule):
     headings = np.random.default_rng(3).normal(0, 10, 300)
     wrapped = chosen(headings % 360, rule, bounds=(0, 360), boundary="periodic")
     np.testing.assert_allclose(wrapped, chosen(headings, rule), rtol=1e-6)
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(
+    ("samples", "weights", "expected"),
+    [
+        ([-3], None, 2.7),
+        ([0], None, 0.9),
+        ([3e-9] * 32, None, 2.7e-9 / 2),
+        ([1, 2, 3, 4, 5], [0, 0, 3, 0, 0], 2.7),
+        ([1, 2, 3, 4, 5], [0, 1e-60, 3, 0, 0], 2.7),
+    ],
+)
+def test_samples_without_spread_get_the_fallback_of_r(rule, samples, weights, expected):
+    density, value = kde(samples, weights, rule), np.average(samples, weights=weights)
+    assert density.bandwidth == pytest.approx([expected], rel=1e-9, abs=0)
+    np.testing.assert_allclose(density.values, stats.norm.pdf(density.axes[0], value, expected), atol=1e-3 / expected)
+    assert abs(density.mode()[0] - value) < 1e-3 * expected

@@ -1,7 +1,6 @@
 """Large arrays: whether they fit, and filling them on threads without changing a bit of the result."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from outlierbench.threads import share, thread_count
 
 Array = NDArray[np.float64]
 
-MAX_CELLS = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 16  # Two arrays of float64 fill the memory.
+MAX_CELLS = 2**29  # Two such arrays of float64 take 8 GiB.
 TASK_NANOSECONDS = 150_000  # Less work than this is done before another thread has woken.
 MAX_SPANS = 32
 MAX_PARTS = 8
@@ -20,10 +19,10 @@ MAX_PARTIAL_CELLS = 2**24
 
 
 def require_memory(what: str, shape: Sequence[int]) -> None:
-    """Refuse a shape of which two arrays would not fit in this machine's memory."""
+    """Refuse a shape of which two arrays would take more than 8 GiB."""
     if math.prod(shape) > MAX_CELLS:
         size = " × ".join(map(str, shape))
-        raise InputError(f"{what}: {size} values are too large for memory, which has room for {MAX_CELLS:,}")
+        raise InputError(f"{what}: {size} values are too large for memory; the limit is {MAX_CELLS:,}")
 
 
 def spans(count: int, parts: int) -> list[slice]:
@@ -47,14 +46,21 @@ def accumulate(
     Each part of the samples has its own array. The parts do not depend on `jobs`, so neither does the rounding.
     """
     cells = math.prod(shape)
-    worthwhile = min(nanoseconds / (TASK_NANOSECONDS + 8 * cells), MAX_PARTIAL_CELLS / cells, MAX_PARTS)
-    total = np.zeros(cells)
-    if worthwhile < 2:
+    # A second array pays as soon as it costs less than the work it takes over; more must cost far less.
+    if nanoseconds < 2 * TASK_NANOSECONDS + cells or 2 * cells > MAX_PARTIAL_CELLS:
+        total = np.zeros(cells)
         add(slice(0, count), total)
-    else:
-        parts = 2 ** int(math.log2(worthwhile))
-        partials = [total, *(np.zeros(cells) for _ in range(parts - 1))]
-        share(lambda task: add(*task), zip(spans(count, parts), partials, strict=True), thread_count(jobs))
-        for partial in partials[1:]:
-            total += partial
+        return total.reshape(shape)
+    worthwhile = min(nanoseconds / (TASK_NANOSECONDS + 8 * cells), MAX_PARTIAL_CELLS / cells, MAX_PARTS)
+    parts = 2 ** int(math.log2(max(worthwhile, 2)))
+    partials = np.empty((parts, cells))  # One allocation, which the allocator keeps for the next call.
+
+    def add_part(task: tuple[slice, Array]) -> None:
+        task[1].fill(0.0)
+        add(*task)
+
+    share(add_part, zip(spans(count, parts), partials, strict=True), thread_count(jobs))
+    total = partials[0] if parts == 2 else partials[0].copy()  # A view keeps every part alive.
+    for partial in partials[1:]:
+        total += partial
     return total.reshape(shape)

@@ -19,30 +19,17 @@ class Nodes(NamedTuple):
     size: int
 
 
-class Axis(NamedTuple):
+class Axis:
     """`size` nodes from `low` to `high`, both included.
 
     `ends` is "open", "periodic", "wall" (a mirror at `low`) or "walls" (a mirror at each bound).
     """
 
-    low: float
-    high: float
-    size: int
-    bandwidth: float
-    ends: str
-
-    @property
-    def step(self) -> float:
-        return (self.high - self.low) / (self.size - 1)
-
-    @property
-    def nodes(self) -> Nodes:
-        return Nodes(self.low, self.step, self.size)
-
-    @property
-    def closed(self) -> bool:
-        """Whether all the mass stays between the bounds."""
-        return self.ends in ("periodic", "walls")
+    def __init__(self, low: float, high: float, size: int, bandwidth: float, ends: str) -> None:
+        self.low, self.high, self.size, self.bandwidth, self.ends = low, high, size, bandwidth, ends
+        self.step = (high - low) / (size - 1)
+        self.nodes = Nodes(low, self.step, size)
+        self.closed = ends in ("periodic", "walls")  # All the mass stays between the bounds.
 
     def images(self, reach: float) -> list[tuple[int, int]]:
         """The copies of a sample that can come within `reach` of the domain, itself among them.

@@ -102,18 +102,24 @@ def _apply_gaussian(
     sigma: float,
     height: float,
     target: Array,
+    taps: Array,
     begin: int,
     end: int,
-    taps: Array,
 ) -> None:
-    """Weigh the source's nodes by their distance, in cells, from start + i · step, for i from `begin` to `end`."""
+    """Weigh the source's nodes by their distance, in cells, from start + i · step, for each node i of the target.
+
+    `begin` and `end` are a span of the outer axis, or of the nodes if that axis has length 1.
+    """
+    lines, nodes = ((begin, end), (0, target.shape[1])) if len(source) > 1 else ((0, 1), (begin, end))
     together = max(LINES // source.shape[2], 1)
-    for o in range(0, len(source), together):
-        for i in range(begin, end):
+    for o in range(lines[0], lines[1], together):
+        stop = min(o + together, lines[1])
+        for i in range(nodes[0], nodes[1]):
             place = min(max(start + i * step, -1e15), 1e15)
             first = math.floor(place) + 1 - len(taps) // 2
-            gaussian_taps((first - place) / sigma, 1 / sigma, height, taps)
-            weigh_nodes(source[o : o + together], first, taps, target[o : o + together], i)
+            if -len(taps) < first < source.shape[1]:
+                gaussian_taps((first - place) / sigma, 1 / sigma, height, taps)
+            weigh_nodes(source[o:stop], first, taps, target[o:stop], i)
 
 
 def _convolve(source: Array, taps: Array, target: Array) -> None:
@@ -155,29 +161,28 @@ def _apply_cubic(source: Array, step: float, target: Array, begin: int, end: int
 apply_cubic = cached_dispatcher(_apply_cubic, "density", nogil=True, fastmath={"contract"})
 
 
-def _resized(array: Array, k: int, size: int) -> tuple[Array, Array, Array]:
-    """A new array with `size` nodes on axis `k`, then the old and the new as (outer, nodes, inner)."""
-    before, after = array.shape[:k], array.shape[k + 1 :]
-    result, outer = np.empty((*before, size, *after)), math.prod(before)
-    return result, array.reshape(outer, array.shape[k], -1), result.reshape(outer, size, -1)
+def _along(array: Array, k: int, size: int) -> tuple[Array, Array, list[int]]:
+    """`array` as (outer, nodes, inner) about axis `k`, a new one with `size` nodes, and its full shape."""
+    shape = list(array.shape)
+    source = array.reshape(math.prod(shape[:k]), shape[k], -1)
+    shape[k] = size
+    return source, np.empty((len(source), size, source.shape[2])), shape
 
 
 def gaussian_along(array: Array, k: int, old: Nodes, new: Nodes, sigma: float, scale: float, jobs: int | None) -> Array:
     """At `new` nodes on axis `k`, the sum of normal densities on the `old`, weighted by `scale` times `array`."""
-    cells = sigma / old.step
-    start, step, width = (new.start - old.start) / old.step, new.step / old.step, band_width(cells)
-    height = scale / (sigma * ROOT_TWO_PI)
-    result, source, target = _resized(array, k, new.size)
-
-    def fill_nodes(span: slice) -> None:
-        apply_gaussian(source, start, step, cells, height, target, span.start, span.stop, np.empty(width))
-
-    def fill_lines(span: slice) -> None:
-        apply_gaussian(source[span], start, step, cells, height, target[span], 0, new.size, np.empty(width))
-
-    fill, count = (fill_lines, len(source)) if len(source) > 1 else (fill_nodes, new.size)
-    in_spans(fill, count, width * (result.size / 10 + 2 * new.size), jobs)
-    return result
+    (origin, cell, _), (start, step, size) = old, new
+    width, height = band_width(sigma / cell), scale / (sigma * ROOT_TWO_PI)
+    source, target, shape = _along(array, k, size)
+    arguments = source, (start - origin) / cell, step / cell, sigma / cell, height, target
+    outer, _, inner = source.shape
+    in_spans(
+        lambda span: apply_gaussian(*arguments, np.empty(width), span.start, span.stop),
+        outer if outer > 1 else size,
+        width * size * (2 + outer * (inner + 1) / 10),
+        jobs,
+    )
+    return target.reshape(shape)
 
 
 def knots_for(nodes: Nodes, step: float) -> Nodes:
@@ -187,7 +192,7 @@ def knots_for(nodes: Nodes, step: float) -> Nodes:
 
 def cubic_along(array: Array, k: int, knots: Nodes, new: Nodes, jobs: int | None) -> Array:
     """The cubic B-spline with coefficients `array` at `new` nodes on axis `k`."""
-    result, source, target = _resized(array, k, new.size)
+    source, target, shape = _along(array, k, new.size)
     step = new.step / knots.step
-    in_spans(lambda i: apply_cubic(source, step, target, i.start, i.stop), new.size, result.size, jobs)
-    return result
+    in_spans(lambda i: apply_cubic(source, step, target, i.start, i.stop), new.size, target.size, jobs)
+    return target.reshape(shape)

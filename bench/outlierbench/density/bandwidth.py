@@ -56,6 +56,12 @@ def scott(column: Column, dimensions: int) -> float:
     return 1.06 * column.spread(1.34) * column.effective_size ** (-1 / (dimensions + 4))
 
 
+def without_spread(column: Column, dimensions: int) -> float:
+    """Where all the weight is on one value, R's `bw.nrd0` takes that value's size for the spread, or 1 for 0."""
+    size = abs(column.quantile(0.5))
+    return 0.9 * (size if size > 1e-100 else 1.0) * column.effective_size ** (-1 / (dimensions + 4))
+
+
 def _pair_distances(column: Column, scale: float) -> tuple[Array, Array]:
     """Distances between samples in units of `scale`, binned, and the weight of the pairs at each."""
     from scipy.signal import fftconvolve

@@ -12,9 +12,9 @@ import numpy as np
 
 from outlierbench.density.arrays import Array, accumulate, require_memory
 from outlierbench.density.axes import Axis, Nodes
-from outlierbench.density.rows import add_four
 from outlierbench.density.samples import Samples, weight_of
 from outlierbench.lanes.compiling import cached_dispatcher, inlined
+from outlierbench.lanes.rows import add_four
 
 Spline = tuple[int, ...]
 Weights = tuple[float, float, float]
@@ -172,8 +172,9 @@ class Lattice(NamedTuple):
 
 def lattice_over(axis: Axis, step: float, low: float, high: float, reach: float) -> Lattice:
     """The lattice for the samples from `low` to `high` that lie within `reach` of the bounds."""
-    low = min(max(low, axis.low - reach), axis.high)
-    high = max(min(high, axis.high + reach), low)
+    if not axis.low <= low <= high <= axis.high:
+        low = min(max(low, axis.low - reach), axis.high)
+        high = max(min(high, axis.high + reach), low)
     cells = (low - axis.low) / step
     first = math.floor(cells) - 1
     offset = 1 + cells % 1

@@ -56,7 +56,7 @@ def kde(
         raise InputError(f"passes: expected a whole number from 1 to {MAX_PASSES}, got {passes!r}")
     if jobs is not None:
         jobs = thread_count(jobs)
-    cloud, axes, bandwidths, given = lay_out(read_samples(samples, weights, jobs), bandwidth, grid, bounds, boundary)
+    cloud, (axes, bandwidths, given) = lay_out(read_samples(samples, weights, jobs), bandwidth, grid, bounds, boundary)
 
     parts: list[Mesh | Kernels] = []
     if method == "auto":

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -32,10 +31,12 @@ def _exchange_kernels(
     """Add each point's kernel, times its mass, to `grid`; or, `reading`, set its mass to the kernel's sum over `grid`.
 
     `grid` has four axes, leading ones of length 1 if need be. `axes` is (d, 3): start, step, and sigma in cells.
-    `taps` is (4, the widest window) and `work` is integer (2, 4); both start as ones for the padding axes.
+    `taps`, (4, the widest window), and `work`, integer (2, 4), are work space.
     """
     padding = 4 - len(axes)
     firsts, counts = work[0], work[1]
+    for k in range(4):
+        firsts[k], counts[k], taps[k, 0] = 0, 1, 1.0
     for i in range(len(points)):
         touched = 1
         for k in range(padding, 4):
@@ -67,11 +68,12 @@ def exchange_kernels(points: Array, masses: Array, axes: Array, reach: float, gr
     """`_exchange_kernels` for a grid of any dimension, with work arrays of its own."""
     widest = min(max(grid.shape), int(2 * reach * max(axes[:, 2].tolist())) + 3)
     padded = grid.reshape((1,) * (4 - grid.ndim) + grid.shape)
-    work = np.array([[0] * 4, [1] * 4])
-    _compiled_exchange(points, masses, axes, float(reach), padded, np.ones((4, widest)), work, reading)
+    work = np.empty((2, 4), np.int64)
+    _compiled_exchange(points, masses, axes, float(reach), padded, np.empty((4, widest)), work, reading)
 
 
-def kernel_nanoseconds(axes: Sequence[Axis], reach: float) -> float:
+@functools.lru_cache(256)
+def kernel_nanoseconds(axes: tuple[Axis, ...], reach: float) -> float:
     """The rough cost of adding one sample's kernel to the grid."""
     widths = [min(2 * reach * axis.bandwidth / axis.step, axis.size) for axis in axes]
     return 15 * len(axes) + sum(widths) + math.prod(widths[:-1]) * (3 + widths[-1] / 4)
@@ -79,17 +81,21 @@ def kernel_nanoseconds(axes: Sequence[Axis], reach: float) -> float:
 
 @kernel
 def _sum_at(
-    points: Array, centres: Array, masses: Array, windows: Array, inverse: Array, reach: float, out: Array
+    points: Array, centres: Array, masses: Array, windows: Array, inverse: Array, cut: float, out: Array
 ) -> None:
+    """Sum the kernels within a squared distance `cut` in `out[:, 0]`, and add their slopes to any further columns."""
     for i in range(len(points)):
         total = 0.0
         for j in range(windows[i, 0], windows[i, 1]):
             distance2 = 0.0
             for k in range(len(inverse)):
-                distance2 += ((points[i, k] - centres[j, k]) * inverse[k]) ** 2
-            if distance2 < reach * reach * len(inverse):
-                total += masses[j] * math.exp(-distance2 / 2)
-        out[i] = total
+                distance2 += ((centres[j, k] - points[i, k]) * inverse[k]) ** 2
+            if distance2 < cut:
+                term = masses[j] * math.exp(-distance2 / 2)
+                total += term
+                for k in range(out.shape[1] - 1):
+                    out[i, k + 1] += term * ((centres[j, k] - points[i, k]) * inverse[k])
+        out[i, 0] = total
 
 
 def _with_images(centres: Array, masses: Array, k: int, axis: Axis, reach: float) -> tuple[Array, Array]:
@@ -109,7 +115,7 @@ def _with_images(centres: Array, masses: Array, k: int, axis: Axis, reach: float
 class Kernels:
     """Kernels at `centres`, (n, d), with `shares` of the mass, cut at `reach` bandwidths. It keeps both arrays."""
 
-    def __init__(self, centres: Array, shares: Array, axes: Sequence[Axis], reach: float, jobs: int | None) -> None:
+    def __init__(self, centres: Array, shares: Array, axes: tuple[Axis, ...], reach: float, jobs: int | None) -> None:
         shares /= math.prod([axis.bandwidth * ROOT_TWO_PI for axis in axes])
         for k, axis in enumerate(axes):
             if axis.ends != "open":
@@ -133,21 +139,29 @@ class Kernels:
         order = np.argsort(self.centres[:, k])
         return k, self.centres[order, k], self.centres[order], self.heights[order]
 
-    def at(self, points: Array) -> Array:
-        """The density at `points`, (m, d)."""
+    def _sums(self, points: Array, columns: int) -> Array:
         k, keys, centres, heights = self._sorted
         inverse = np.array([1 / axis.bandwidth for axis in self.axes])
         reach = self.reach / inverse[k]
         windows = np.column_stack(
             [keys.searchsorted(points[:, k] - reach), keys.searchsorted(points[:, k] + reach, side="right")]
         )
-        out = np.empty(len(points))
+        out = np.zeros((len(points), columns))
+        cut = self.reach**2 + 4.0 * (len(inverse) - 1)  # This ball loses about as little mass as one axis's cut.
 
         def add_up(span: slice) -> None:
-            _sum_at(points[span], centres, heights, windows[span], inverse, float(self.reach), out[span])
+            _sum_at(points[span], centres, heights, windows[span], inverse, cut, out[span])
 
         in_spans(add_up, len(points), 4 * float(np.diff(windows).sum()), self.jobs)
         return out
+
+    def at(self, points: Array) -> Array:
+        """The density at `points`, (m, d)."""
+        return self._sums(points, 1)[:, 0]
+
+    def with_slope(self, point: Array) -> Array:
+        """The density at `point`, (d,), then its slope per bandwidth along each axis."""
+        return self._sums(point[None], 1 + len(point))[0]
 
     def likely_peaks(self, lows: Array, highs: Array) -> Array:
         """A point in each of the heaviest cells, one bandwidth wide, once the centres are moved into the box."""

@@ -29,13 +29,22 @@ def _smooth_along(
     begin = max(first, start)
     end = max(min(first + held, stop), begin)
     skipped = -start - smoother.padding
+
+    def smooth(rows: Array) -> Array:
+        smoothed = smoother.apply(rows.reshape(len(rows), -1))[skipped : skipped + size]
+        return np.maximum(smoothed, 0.0, out=smoothed)  # Rounding, and Deriche's tails, dip below zero.
+
+    if counts.ndim == 1:  # A tile would be a copy of the whole grid.
+        line = counts[begin - first : end - first]
+        line *= scale
+        return smooth(line if len(line) == stop - start else np.pad(line, (begin - start, stop - end)))[:, 0]
     if size <= held < 1.5 * size:
         result = counts.swapaxes(0, k)[:size].swapaxes(0, k)
     else:
         shape = (*counts.shape[:k], size, *counts.shape[k + 1 :])
         require_memory("grid, with the samples in reach of it", shape)
         result = np.empty(shape)
-    source, target = counts[..., None].swapaxes(0, k), result[..., None].swapaxes(0, k)
+    source, target = counts.swapaxes(0, k), result.swapaxes(0, k)
     lines = math.prod(source.shape[2:])
     width = max(TILE // ((stop - start) * lines), math.ceil(MIN_LINES / lines))
 
@@ -43,10 +52,7 @@ def _smooth_along(
         tile = source[begin - first : end - first, at : at + width]
         rows = np.zeros((stop - start, *tile.shape[1:]))
         np.multiply(tile, scale, out=rows[begin - start : end - start])
-        smoothed = smoother.apply(rows.reshape(len(rows), -1))[skipped : skipped + size]
-        # Rounding, and Deriche's tails, dip below zero.
-        np.maximum(smoothed, 0.0, out=smoothed)
-        target[:, at : at + width] = smoothed.reshape(size, *tile.shape[1:])
+        target[:, at : at + width] = smooth(rows).reshape(size, *tile.shape[1:])
 
     share(smooth_tile, range(0, source.shape[1], width), thread_count(jobs))
     return result
@@ -65,6 +71,9 @@ def binned_estimate(
                 "method 'auto' has no such limit"
             )
         smoothers.append(SMOOTHERS[method](max(sigma, 1e-3), passes))
+        if len(axes) == 1 and axis.ends == "open":  # Count on the very line that is smoothed.
+            margin = smoothers[k].padding * axis.step
+            low, high = min(low, axis.low - margin), max(high, axis.high + margin)
         lattices.append(lattice_over(axis, axis.step, low, high, (smoothers[k].reach + 1) * axis.step))
     values = bin_samples(samples, lattices, spline, jobs)
     for k in reversed(range(len(axes))):

@@ -1,14 +1,15 @@
 """From a call's arguments and its samples to the axes of the estimate."""
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from outlierbench.density.arrays import require_memory
 from outlierbench.density.axes import BOUNDARIES, Axis, wrap
-from outlierbench.density.bandwidth import RULES, Column
+from outlierbench.density.bandwidth import RULES, Column, without_spread
 from outlierbench.density.samples import LARGEST, Samples, read_samples
 from outlierbench.errors import InputError, unknown
 
@@ -19,24 +20,43 @@ MARGIN = 4  # Bandwidths between the samples and default bounds.
 FLAT = 2.5  # A kernel this many times wider than a closed axis leaves it uniform to 13 digits.
 
 _REAL = (float, int, np.floating, np.integer)
+_SCALAR = (str, type(None), *_REAL)
 
 
-def _is_sequence(value: object) -> bool:
-    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
+class Request(NamedTuple):
+    """What a call asks for on one axis."""
+
+    size: int
+    bounds: Bounds | None
+    bandwidth: float | str
+    boundary: str
+
+
+class Layout(NamedTuple):
+    """The axes, their bandwidths before any is cut to FLAT, and the bounds that were given."""
+
+    axes: tuple[Axis, ...]
+    bandwidths: tuple[float, ...]
+    given: tuple[Bounds | None, ...]
+
+
+def _frozen(value: Any) -> Any:
+    """An argument as nested tuples, which can key a cache."""
+    if isinstance(value, _SCALAR):
+        return value
+    if isinstance(value, (tuple, list)):
+        return tuple(map(_frozen, value))
+    if hasattr(value, "tolist"):
+        return _frozen(value.tolist())
+    raise InputError(f"bandwidth, grid, bounds and boundary: expected numbers, names or lists, got {value!r:.80}")
 
 
 def _per_axis(what: str, value: Any, dimensions: int) -> Sequence[Any]:
-    if not _is_sequence(value):
+    if not isinstance(value, tuple):
         return [value] * dimensions
     if len(value) != dimensions:
         raise InputError(f"{what}: expected one value, or one for each of the {dimensions} axes, got {len(value)}")
-    return list(value)
-
-
-def _read_bounds(bounds: Any, dimensions: int) -> list[Bounds | None]:
-    if _is_sequence(bounds) and len(bounds) == 2 and isinstance(next(iter(bounds)), _REAL):
-        bounds = [bounds] * dimensions
-    return [None if pair is None else _read_pair(pair) for pair in _per_axis("bounds", bounds, dimensions)]
+    return value
 
 
 def _read_pair(pair: Any) -> Bounds:
@@ -49,17 +69,29 @@ def _read_pair(pair: Any) -> Bounds:
     return low, high
 
 
-def _check_boundary(samples: Samples, k: int, boundary: Any, bounds: Bounds | None) -> Samples:
-    """`samples`, with axis `k` wrapped between its bounds if it is periodic."""
+def _read_request(k: int, size: Any, pair: Any, bandwidth: Any, boundary: Any) -> Request:
+    if not isinstance(size, _REAL) or not 2 <= size < math.inf or size % 1:
+        raise InputError(f"grid: expected a whole number of nodes, at least 2, got {size!r}")
+    if isinstance(bandwidth, _REAL) and 1 / LARGEST <= float(bandwidth) <= LARGEST:
+        bandwidth = float(bandwidth)
+    elif not isinstance(bandwidth, str):
+        raise InputError(f"bandwidth: expected a positive, finite number or a rule's name, got {bandwidth!r}")
+    elif bandwidth not in RULES:
+        raise unknown("bandwidth rule", bandwidth, RULES)
     if boundary not in BOUNDARIES:
         raise unknown("boundary", boundary, BOUNDARIES)
+    if boundary == "periodic" and pair is None:
+        raise InputError(f"bounds: axis {k} is periodic, so give its period, such as (-pi, pi) or (0, 360)")
+    return Request(int(size), None if pair is None else _read_pair(pair), bandwidth, boundary)
+
+
+def _check_boundary(samples: Samples, k: int, boundary: str, bounds: Bounds | None) -> Samples:
+    """`samples`, with axis `k` wrapped between its bounds if it is periodic."""
     if boundary == "reflecting":
         wall = bounds[0] if bounds else 0.0
         if samples.lows[k] < wall:
             raise InputError(f"samples: axis {k} reflects at {wall:g}, but a sample lies below, at {samples.lows[k]:g}")
-    elif bounds is None:
-        raise InputError(f"bounds: axis {k} is periodic, so give its period, such as (-pi, pi) or (0, 360)")
-    elif samples.lows[k] < bounds[0] or samples.highs[k] > bounds[1]:
+    elif boundary == "periodic" and bounds and (samples.lows[k] < bounds[0] or samples.highs[k] > bounds[1]):
         points = samples.points.copy()
         points[:, k] = wrap(points[:, k], *bounds)
         return read_samples(points, samples.weights, 1)
@@ -75,17 +107,18 @@ def _column(samples: Samples, k: int, period: Bounds | None = None) -> Column:
     return Column(values, None if samples.weights is None else shares)
 
 
-def _bandwidth(samples: Samples, k: int, choice: Any, period: Bounds | None) -> float:
-    if isinstance(choice, _REAL) and 1 / LARGEST <= float(choice) <= LARGEST:
-        return float(choice)
-    if not isinstance(choice, str):
-        raise InputError(f"bandwidth: expected a positive, finite number or a rule's name, got {choice!r}")
-    if choice not in RULES:
-        raise unknown("bandwidth rule", choice, RULES)
-    bandwidth = RULES[choice](_column(samples, k, period), len(samples.lows))
-    if bandwidth < 1 / LARGEST:
-        raise InputError(f"bandwidth: the samples have no spread on axis {k} for '{choice}' to use; give a number")
-    return bandwidth
+def _bandwidth(samples: Samples, k: int, request: Request) -> float:
+    if not isinstance(request.bandwidth, str):
+        return request.bandwidth
+    column = _column(samples, k, request.bounds if request.boundary == "periodic" else None)
+    bandwidth, middle = RULES[request.bandwidth](column, len(samples.lows)), column.quantile(0.5)
+    if bandwidth >= max(math.ulp(middle), 1 / LARGEST):
+        return bandwidth
+    if request.boundary != "open":  # A width that the data do not give would move mass across the boundary.
+        raise InputError(
+            f"bandwidth: the samples have no spread on axis {k}, which is {request.boundary}; give a number"
+        )
+    return without_spread(column, len(samples.lows))
 
 
 def _default_bounds(samples: Samples, k: int, bandwidth: float, size: int, reflecting: bool) -> Bounds:
@@ -99,34 +132,49 @@ def _default_bounds(samples: Samples, k: int, bandwidth: float, size: int, refle
     return 0.0 if reflecting else low - margin, high + margin
 
 
-def lay_out(
-    samples: Samples, bandwidth: Any, grid: Any, bounds: Any, boundary: Any
-) -> tuple[Samples, list[Axis], list[float], list[Bounds | None]]:
-    """The samples with periodic axes wrapped, the axes, the bandwidths, and the bounds that were given."""
-    dimensions = len(samples.lows)
-    sizes = _per_axis("grid", DEFAULT_NODES[dimensions] if grid is None else grid, dimensions)
-    for size in sizes:
-        if not isinstance(size, (int, np.integer)) or size < 2:
-            raise InputError(f"grid: expected a whole number of nodes, at least 2, got {size!r}")
-    sizes = list(map(int, sizes))
-    require_memory("grid", sizes)
-    given = _read_bounds(bounds, dimensions)
-    choices, boundaries = _per_axis("bandwidth", bandwidth, dimensions), _per_axis("boundary", boundary, dimensions)
-
-    axes, bandwidths = [], []
-    for k, ends in enumerate(boundaries):
-        if ends != "open":
-            samples = _check_boundary(samples, k, ends, given[k])
-        h = _bandwidth(samples, k, choices[k], given[k] if ends == "periodic" else None)
-        bandwidths.append(h)
-        low, high = given[k] or _default_bounds(samples, k, h, sizes[k], ends == "reflecting")
-        if high - low < (sizes[k] - 1) * math.ulp(max(-low, high)):
-            raise InputError(f"grid: float64 cannot tell {sizes[k]} nodes apart from {low!r} to {high!r} on axis {k}")
-        if ends == "reflecting":
-            ends = "walls" if given[k] and samples.highs[k] <= high else "wall"
-        if ends in ("periodic", "walls"):
-            h = min(h, FLAT * (high - low))
-        axes.append(Axis(low, high, sizes[k], h, ends))
+def _layout(requests: Sequence[Request], settled: Sequence[tuple[Bounds, float, str]]) -> Layout:
+    """From each axis's bounds, bandwidth and ends."""
+    axes = []
+    for k, ((low, high), h, ends) in enumerate(settled):
+        size = requests[k].size
+        if high - low < (size - 1) * math.ulp(max(-low, high)):
+            raise InputError(f"grid: float64 cannot tell {size} nodes apart from {low!r} to {high!r} on axis {k}")
+        axes.append(Axis(low, high, size, min(h, FLAT * (high - low)) if ends in ("periodic", "walls") else h, ends))
+    bandwidths = tuple(h for _, h, _ in settled)
     if not 1e-250 < math.prod(bandwidths) < 1e250:
         raise InputError(f"bandwidth: a density with bandwidths {bandwidths} is beyond float64; rescale the samples")
-    return samples, axes, bandwidths, given
+    return Layout(tuple(axes), bandwidths, tuple(request.bounds for request in requests))
+
+
+@functools.lru_cache(256)
+def _read_arguments(dimensions: int, arguments: tuple[Any, ...]) -> tuple[list[Request], Layout | None]:
+    """Each axis's request, and the layout if no sample can change it."""
+    bandwidth, grid, bounds, boundary = arguments
+    is_one_pair = isinstance(bounds, tuple) and len(bounds) == 2 and isinstance(bounds[0], _REAL)
+    columns = (
+        _per_axis("grid", DEFAULT_NODES[dimensions] if grid is None else grid, dimensions),
+        [bounds] * dimensions if is_one_pair else _per_axis("bounds", bounds, dimensions),
+        _per_axis("bandwidth", bandwidth, dimensions),
+        _per_axis("boundary", boundary, dimensions),
+    )
+    requests = list(map(_read_request, range(dimensions), *columns))
+    require_memory("grid", [request.size for request in requests])
+    settled = [(pair, h, ends) for _, pair, h, ends in requests if pair and isinstance(h, float) and ends == "open"]
+    return requests, _layout(requests, settled) if len(settled) == dimensions else None
+
+
+def lay_out(samples: Samples, bandwidth: Any, grid: Any, bounds: Any, boundary: Any) -> tuple[Samples, Layout]:
+    """The samples with periodic axes wrapped, and the layout that the arguments of `kde` give them."""
+    requests, layout = _read_arguments(len(samples.lows), _frozen((bandwidth, grid, bounds, boundary)))
+    if layout:
+        return samples, layout
+    settled = []
+    for k, request in enumerate(requests):
+        size, given, _, ends = request
+        samples = _check_boundary(samples, k, ends, given)
+        h = _bandwidth(samples, k, request)
+        low, high = given or _default_bounds(samples, k, h, size, ends == "reflecting")
+        if ends == "reflecting":
+            ends = "walls" if given and samples.highs[k] <= high else "wall"
+        settled.append(((low, high), h, ends))
+    return samples, _layout(requests, settled)

@@ -5,6 +5,7 @@ that is narrower by just that much restores the kernel. Where the lattice would 
 themselves, as with few samples or a bandwidth far below a cell, they are summed instead.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -22,6 +23,7 @@ QUADRATIC_VARIANCE = 1 / 4  # In squared cells.
 MAX_LATTICE = 2**25  # Cells, unless half the grid is more.
 CELL_NANOSECONDS = 3
 FINE = 4  # With this many nodes to a bandwidth, a spline through fewer is faster than the Gaussian at each.
+PROBE = 0.01  # Bandwidths between the points that give a slope.
 
 
 class Mesh:
@@ -32,7 +34,8 @@ class Mesh:
         self.axes, self.scale, self.jobs = axes, 1 / samples.total, jobs
         self.nodes: list[Nodes] = []
         self.sigmas: list[float] = []
-        for k, (axis, lattice) in enumerate(zip(axes, lattices, strict=True)):
+        for k, axis in enumerate(axes):
+            lattice = lattices[k]
             if axis.ends != "open":
                 self.counts, lattice = unfold(self.counts, k, axis, lattice, REACH * axis.bandwidth)
             self.nodes.append(lattice.nodes)
@@ -42,9 +45,11 @@ class Mesh:
         """The density on the grid with these nodes per axis."""
         values, scale, splines = self.counts, self.scale, []
         # Axes that shrink go first. Of those that grow, the last goes first: its rows do not vectorise as well.
-        order = [k for k, nodes in enumerate(grid) if nodes.size <= values.shape[k]]
-        order += [k for k in reversed(range(len(grid))) if k not in order]
-        for k in order:
+        shrinking: list[int] = []
+        growing: list[int] = []
+        for k, nodes in enumerate(grid):
+            (shrinking if nodes.size <= values.shape[k] else growing).append(k)
+        for k in shrinking + growing[::-1]:
             nodes, sigma = grid[k], self.sigmas[k]
             if nodes.step * FINE < sigma:
                 nodes = knots_for(nodes, sigma / 2)
@@ -72,6 +77,13 @@ class Mesh:
         in_spans(read, len(points), len(points) * (100 + 20 ** len(table) / 2), self.jobs)
         return out * (self.scale / math.prod(sigma * ROOT_TWO_PI for sigma in self.sigmas))
 
+    def with_slope(self, point: Array) -> Array:
+        """The density at `point`, (d,), then its slope per bandwidth along each axis."""
+        moves = np.diag([PROBE * axis.bandwidth for axis in self.axes])
+        values = self.at(np.vstack([point, point + moves, point - moves]))
+        ahead, behind = values[1:].reshape(2, -1)
+        return np.r_[values[0], (ahead - behind) / (2 * PROBE)]
+
     def likely_peaks(self, lows: Array, highs: Array) -> Array:
         """The highest local maxima on the lattice, within the box."""
         from scipy.ndimage import maximum_filter
@@ -88,25 +100,32 @@ class Mesh:
         return np.column_stack([nodes.start + nodes.step * index for nodes, index in zip(grid, indices, strict=True)])
 
 
-def _lattice(axis: Axis, low: float, high: float, dimensions: int) -> Lattice:
+def _lattice_step(axis: Axis, dimensions: int) -> float:
     step = axis.bandwidth / CELLS_PER_BANDWIDTH[dimensions]
     if axis.closed:  # Images must fall on nodes.
         step = (axis.high - axis.low) / math.ceil((axis.high - axis.low) / step)
-    return lattice_over(axis, step, low, high, REACH * axis.bandwidth)
+    return step
 
 
-def choose_parts(samples: Samples, axes: Sequence[Axis], jobs: int | None) -> list[Mesh | Kernels]:
+@functools.lru_cache(256)
+def _prospects(axes: tuple[Axis, ...]) -> tuple[list[float], float, float]:
+    """The lattice's steps, the nanoseconds that it saves on each sample, and half the number of the grid's nodes."""
+    saving = kernel_nanoseconds(axes, REACH) - binning_nanoseconds(QUADRATIC, len(axes))
+    return [_lattice_step(axis, len(axes)) for axis in axes], saving, math.prod(axis.size for axis in axes) / 2
+
+
+def choose_parts(samples: Samples, axes: tuple[Axis, ...], jobs: int | None) -> list[Mesh | Kernels]:
     """Parts whose sum is the density. The first holds every sample that reaches the grid."""
-    count, dimensions = samples.points.shape
-    lattices, cells, grid, whole = [], 1.0, 1, True
-    for axis, low, high in zip(axes, samples.lows, samples.highs, strict=True):
-        lattice = _lattice(axis, low, high, dimensions)
+    count, (steps, saving, half_grid) = len(samples.points), _prospects(axes)
+    lattices, cells, whole = [], 1.0, True
+    for k, axis in enumerate(axes):
+        low, high = samples.lows[k], samples.highs[k]
+        lattice = lattice_over(axis, steps[k], low, high, REACH * axis.bandwidth)
         lattices.append(lattice)
-        cells *= lattice.nodes.size + (0 if axis.ends == "open" else 4 * REACH)
-        grid *= axis.size
-        whole = whole and lattice.ruler[0] <= low and high <= lattice.ruler[1]
-    saving = count * (kernel_nanoseconds(axes, REACH) - binning_nanoseconds(QUADRATIC, dimensions))
-    if cells > max(MAX_LATTICE, grid / 2) or cells * CELL_NANOSECONDS + grid / 2 > saving:
+        first, last, _, _, size = lattice.ruler
+        cells *= size if axis.ends == "open" else size + 4 * REACH
+        whole = whole and first <= low and high <= last
+    if (cells > MAX_LATTICE and cells > half_grid) or cells * CELL_NANOSECONDS + half_grid > count * saving:
         return [Kernels(samples.points.copy(), samples.shares(), axes, REACH, jobs)]
     mesh = Mesh(samples, axes, lattices, jobs)
     if whole:

@@ -9,23 +9,25 @@ from outlierbench.density.axes import Axis
 
 CLIMBS = 12
 HOPELESS = 0.3  # A start below this fraction of the best summit is not climbed from.
-PROBE = 0.01  # Bandwidths between the points that give a slope.
+INSET = 0.01  # Bandwidths from a wall at which a climb begins.
 
 
-def climb(density: Callable[[Array], Array], starts: Array, bandwidths: Array, lows: Array, highs: Array) -> Array:
-    """The highest summit of `density` within the box, from the best of `starts`, (m, d)."""
+def climb(
+    with_slope: Callable[[Array], Array], starts: Array, heights: Array, bandwidths: Array, lows: Array, highs: Array
+) -> Array:
+    """The highest summit within the box, from the best of `starts`, (m, d), where the density is `heights`.
+
+    `with_slope(point)` gives the density, then its slope per bandwidth along each axis.
+    """
     from scipy.optimize import minimize
 
-    heights = density(starts)
     unit = heights.max()
     if unit == 0:
         return starts[0]
-    dimensions = len(bandwidths)
-    probes = PROBE * np.vstack([np.zeros(dimensions), np.eye(dimensions), -np.eye(dimensions)])
 
     def depth(move: Array, start: Array) -> tuple[float, Array]:
-        depths = -density(start + (move + probes) * bandwidths) / unit
-        return depths[0], (depths[1 : dimensions + 1] - depths[dimensions + 1 :]) / (2 * PROBE)
+        found = -with_slope(start + move * bandwidths) / unit
+        return found[0], found[1:]
 
     summits: list[Array] = []
     tops: list[float] = []
@@ -33,7 +35,7 @@ def climb(density: Callable[[Array], Array], starts: Array, bandwidths: Array, l
         start = starts[heights.argmax()]
         box = np.column_stack([lows - start, highs - start]) / bandwidths[:, None]
         # The slope at a wall is zero even where the density is least, so begin just inside.
-        inside = np.clip(0, box[:, 0] + PROBE, box[:, 1] - PROBE)
+        inside = np.clip(0, box[:, 0] + INSET, box[:, 1] - INSET)
         found = minimize(depth, inside, (start,), "L-BFGS-B", jac=True, bounds=box, tol=1e-10)
         summits.append(np.clip(start + found.x * bandwidths, lows, highs))
         tops.append(-found.fun * unit)

@@ -23,6 +23,8 @@ class Part(Protocol):
 
     def at(self, points: Array) -> Array: ...
 
+    def with_slope(self, point: Array) -> Array: ...
+
     def likely_peaks(self, lows: Array, highs: Array) -> Array: ...
 
 
@@ -89,6 +91,10 @@ class Density:
 
         return interpn(self.axes, self.values, points, bounds_error=False)
 
+    def _with_slope(self, point: Array) -> Array:
+        wrapped = wrap_points(point[None], self._layout)[0]
+        return np.sum([part.with_slope(wrapped) for part in self._parts], axis=0)
+
     def mode(self) -> Array:
         """The point of highest density, (d,), within any bounds that were given."""
         if not self._parts:
@@ -97,7 +103,8 @@ class Density:
         highest_node = refine_highest_node(self.values, self._layout)
         starts = np.vstack([highest_node, *(part.likely_peaks(*box.T) for part in self._parts)])
         box[[axis.ends == "periodic" for axis in self._layout]] = -np.inf, np.inf
-        summit = climb(self._unbounded, starts, np.array([axis.bandwidth for axis in self._layout]), *box.T)
+        bandwidths = np.array([axis.bandwidth for axis in self._layout])
+        summit = climb(self._with_slope, starts, self._unbounded(starts), bandwidths, *box.T)
         return wrap_points(summit[None], self._layout)[0]
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":

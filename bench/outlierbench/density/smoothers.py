@@ -14,6 +14,7 @@ from outlierbench.density.bands import ROOT_TWO_PI, convolve
 from outlierbench.lanes.compiling import kernel
 
 TAIL = 6  # Standard deviations of the kernel that these methods take into account.
+BLOCK = 2**20  # A longer line is smoothed in place, this many nodes at a time.
 
 # Deriche's fit: exp(−u²/2) ≈ Σ 2 Re(a exp(−b|u|)) over these (a, b).
 DERICHE = ((0.84 + 1.8675j, 1.783 + 0.6318j), (-0.34015 - 0.1299j, 1.723 + 1.997j))
@@ -85,34 +86,64 @@ def extended_box(sigma: float, passes: int) -> Smoother:
 
 
 @kernel
-def add_exponential(rows: Array, gain: complex, pole: complex, out: Array, state: Array) -> None:
-    """Add to `out` the convolution of `rows` with Re(gain · pole^|k|). `state` is work space, (2, lines)."""
+def add_exponential(rows: Array, gain: complex, pole: complex, backward: bool, out: Array, state: Array) -> None:
+    """Add to `out` one side of the convolution of `rows` with Re(gain · pole^|k|). The forward side has the centre.
+
+    `state`, (2, lines), is the recursion's memory of earlier rows: zeros at the start of a line.
+    """
     real, imaginary = state[0], state[1]
-    for backward in range(2):
+    centre = gain.real * backward
+    for step in range(len(rows)):
+        i = len(rows) - 1 - step if backward else step
+        row, result = rows[i], out[i]
         for j in range(len(real)):
-            real[j] = imaginary[j] = 0.0
-        centre = gain.real * backward  # Both directions include the centre tap.
-        for step in range(len(rows)):
-            i = len(rows) - 1 - step if backward else step
-            row, result = rows[i], out[i]
-            for j in range(len(real)):
-                # The small constant keeps an empty stretch from decaying into subnormal numbers, which are slow.
-                memory = pole * complex(real[j], imaginary[j]) + (row[j] + 1e-200)
-                real[j], imaginary[j] = memory.real, memory.imag
-                result[j] += (gain * memory).real - centre * row[j]
+            # The small constant keeps an empty stretch from decaying into subnormal numbers, which are slow.
+            memory = pole * complex(real[j], imaginary[j]) + (row[j] + 1e-200)
+            real[j], imaginary[j] = memory.real, memory.imag
+            result[j] += (gain * memory).real - centre * row[j]
 
 
 def deriche(sigma: float, passes: int) -> Smoother:
     """Deriche's recursive filter of order 4, as two complex first-order ones, scaled to keep the mass."""
     mass = sum((a / np.tanh(b / sigma / 2)).real for a, b in DERICHE)
+    terms = [(complex(a / mass), complex(np.exp(-b / sigma))) for a, b in DERICHE]
+
+    def sweep(block: Array, backward: bool, out: Array, states: Array) -> None:
+        for (gain, pole), state in zip(terms, states, strict=True):
+            add_exponential(block, gain, pole, backward, out, state)
 
     def apply(rows: Array) -> Array:
-        out, state = np.zeros(rows.shape), np.empty((2, rows.shape[1]))
-        for a, b in DERICHE:
-            add_exponential(rows, complex(a / mass), complex(np.exp(-b / sigma)), out, state)
-        return out
+        blocks = [rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
+        from_before, *from_after = np.zeros((1 + len(blocks), len(terms), 2, rows.shape[1]))
+        for i in reversed(range(1, len(blocks))):  # What each block must remember of those after it.
+            from_after[i - 1][:] = from_after[i]
+            sweep(blocks[i], True, np.zeros(blocks[i].shape), from_after[i - 1])
+        for block, states in zip(blocks, from_after, strict=True):
+            out = np.zeros(block.shape)
+            sweep(block, False, out, from_before)
+            sweep(block, True, out, states)
+            block[:] = out
+        return rows
 
     return Smoother(apply, math.ceil(TAIL * sigma))
+
+
+def _in_blocks(smooth: Callable[[Array], Array], reach: int) -> Smoother:
+    """The smoother that applies `smooth`, which makes a new array, to overlapping blocks of a long line."""
+    length = max(BLOCK, 8 * reach)
+
+    def apply(rows: Array) -> Array:
+        if len(rows) <= length:
+            return smooth(rows)
+        before = rows[:0]
+        for start in range(0, len(rows), length):
+            block, skipped = rows[start : start + length], len(before)
+            window = np.concatenate([before, rows[start : start + length + reach]])
+            before = block[-reach:].copy()
+            block[:] = smooth(window)[skipped : skipped + len(block)]
+        return rows
+
+    return Smoother(apply, reach)
 
 
 def _sampled_gaussian(sigma: float, reach: int, rows: int) -> Array:
@@ -131,7 +162,7 @@ def binned(sigma: float, passes: int) -> Smoother:
         convolve(rows[None], _sampled_gaussian(sigma, reach, len(rows)), out[None])
         return out
 
-    return Smoother(apply, reach)
+    return _in_blocks(apply, reach)
 
 
 def fft(sigma: float, passes: int) -> Smoother:
@@ -143,7 +174,7 @@ def fft(sigma: float, passes: int) -> Smoother:
     def apply(rows: Array) -> Array:
         return fftconvolve(rows, _sampled_gaussian(sigma, reach, len(rows))[:, None], mode="same", axes=0)
 
-    return Smoother(apply, reach)
+    return _in_blocks(apply, reach)
 
 
 SMOOTHERS: dict[str, Callable[[float, int], Smoother]] = {
