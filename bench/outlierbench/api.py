@@ -1,11 +1,13 @@
-"""The public names: load a scenario, simulate it, estimate, and run a whole comparison."""
+"""The public names: load a scenario, simulate it, estimate, run a whole comparison, and estimate a density."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from outlierbench.density import Density, kde
 from outlierbench.errors import InputError, unknown
+from outlierbench.experiments.density_scenario import DensityScenario
 from outlierbench.experiments.scenario import Scenario
 from outlierbench.experiments.scenario_files import nest, override, read_scenario
 from outlierbench.experiments.tracking import TrackingScenario
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Data",
+    "Density",
     "Model",
     "Scenario",
     "Step",
@@ -33,6 +36,7 @@ __all__ = [
     "Track",
     "digamma",
     "estimate",
+    "kde",
     "load",
     "model",
     "noise_law",
@@ -45,7 +49,7 @@ __all__ = [
     "wrap",
 ]
 
-_KINDS: dict[str, type[Scenario]] = {"tracking": TrackingScenario}
+_KINDS: dict[str, type[Scenario]] = {"tracking": TrackingScenario, "density": DensityScenario}
 
 
 def load(source: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Any:
@@ -70,7 +74,9 @@ def simulate(scenario: Scenario | str | os.PathLike[str], *, jobs: int | None = 
     """The runs that `run` scores, at the scenario's settings before any sweep."""
     scenario = _as_scenario(scenario, {})
     if not isinstance(scenario, TrackingScenario):
-        raise InputError(f"{scenario.name}: expected a tracking scenario")
+        raise InputError(
+            f"{scenario.name}: expected a tracking scenario; a density one gives samples by cells[0].draw(run)"
+        )
     return simulation.simulate(scenario.world, scenario.runs, scenario.steps, scenario.seed, thread_count(jobs))
 
 

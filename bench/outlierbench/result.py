@@ -9,8 +9,11 @@ import pandas as pd
 
 from outlierbench.experiments import folders
 from outlierbench.experiments.comparison import Comparison, compare
+from outlierbench.experiments.density_comparison import compare_densities
+from outlierbench.experiments.density_scenario import DensityScenario
 from outlierbench.experiments.scenario import Scenario
 from outlierbench.experiments.tracking import TrackingScenario
+from outlierbench.report.density_table import density_table
 from outlierbench.report.tables import TextTable, csv_bytes, table_files
 from outlierbench.report.tracking_table import tracking_table
 
@@ -88,7 +91,26 @@ class TrackingResult(Result):
         return {"over-time.csv": csv_bytes(self.over_time)}
 
 
-_RESULTS: dict[type[Scenario], Callable[[Any, int, bool | None], Result]] = {TrackingScenario: TrackingResult}
+class DensityResult(Result):
+    """The result of a density scenario."""
+
+    def __init__(self, scenario: DensityScenario, threads: int, progress: bool | None) -> None:
+        self._comparison = compare_densities(scenario, threads, progress)
+        super().__init__(scenario, scenario, self._comparison.summary.copy(), threads)
+
+    def _table(self, brief: bool) -> TextTable:
+        return density_table(self._comparison, brief)
+
+    def _figures(self, new_figure: Callable[..., "Figure"]) -> dict[str, "Figure"]:
+        from outlierbench.report.density_figures import density_figures
+
+        return density_figures(self._comparison, new_figure)
+
+
+_RESULTS: dict[type[Scenario], Callable[[Any, int, bool | None], Result]] = {
+    TrackingScenario: TrackingResult,
+    DensityScenario: DensityResult,
+}
 
 
 def compute(scenario: Scenario, threads: int, progress: bool | None) -> Result:

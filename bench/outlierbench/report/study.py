@@ -40,6 +40,11 @@ class Study:
     everything: bool = False
     """Whether to do the parts that take many minutes."""
 
+    @property
+    def folder(self) -> Path:
+        """Where the study's tables go."""
+        return self.root / "results" / self.name
+
     def table(self, scenario: str, overrides: Mapping[str, Any] = {}) -> dict[str, Any]:
         """A built-in scenario's table, under the user's overrides and then the study's own."""
         return override(override(read_scenario(scenario), nest(self.overrides)), nest(overrides))
@@ -51,7 +56,7 @@ class Study:
     def save(self, files: Mapping[str, bytes]) -> None:
         """Write tables."""
         for name, content in files.items():
-            write_atomically(self.root / "results" / self.name / name, content)
+            write_atomically(self.folder / name, content)
 
     def save_comparison(self, stem: str, comparison: Comparison) -> None:
         """Write a comparison's tables and the scenario that repeats it."""

@@ -1,0 +1,144 @@
+"""The figures of a density experiment."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+
+from outlierbench.density.estimate import METHODS
+from outlierbench.experiments.density_comparison import DensityComparison, integrate
+from outlierbench.experiments.density_scenario import AVERAGE, method_of
+from outlierbench.report.style import COLOURS, MARKERS, NewFigure, house_style, legend_beside, plain_log_axis
+from outlierbench.report.tracking_table import value_text
+
+MAX_ROWS = 12
+MAPS_ACROSS = 4
+_ORDER = list(dict.fromkeys(["exact", "box", "fft", "auto", "extended-box", *METHODS, AVERAGE]))
+_DASHES = ("-", "--", "-.", ":")
+_AXIS_LABELS = {"bandwidth": "Bandwidth h", "points": "Grid points", "samples": "Samples", "grid": "Nodes per axis"}
+
+
+def estimator_styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Line properties by label. A method has one colour and marker everywhere; its variants differ in dashes."""
+    styles: dict[str, dict[str, Any]] = {}
+    for label in labels:
+        index, variant = _ORDER.index(method_of(label)), sum(method_of(other) == method_of(label) for other in styles)
+        dashes = _DASHES[variant % len(_DASHES)]
+        styles[label] = {"color": COLOURS[index], "marker": MARKERS[index], "linestyle": dashes, "label": label}
+    return styles
+
+
+def _point_text(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {value_text(value):.40}" for key, value in point.items())
+
+
+def draw_curves(axes: Axes, summary: pd.DataFrame, across: str, column: str) -> None:
+    """Each estimator's `column` against the column `across`, with its 95% band, on a logarithmic scale."""
+    is_numeric = pd.api.types.is_numeric_dtype(summary[across])
+    summary = summary.sort_values(across, kind="stable") if is_numeric else summary
+    styles = estimator_styles(summary["estimator"].unique())
+    for index, (label, rows) in enumerate(summary.groupby("estimator", sort=False)):
+        value, low, high = (rows[column + suffix] for suffix in ("", "_lo", "_hi"))
+        if is_numeric and len(rows) > 1:
+            every = len(rows) // 5 if len(rows) > 10 else 1  # Staggered markers show curves that coincide.
+            axes.plot(rows[across], value, markevery=(index % every, every), **styles[label])
+            axes.fill_between(rows[across], low, high, color=styles[label]["color"], alpha=0.2, linewidth=0)
+        else:
+            places = np.arange(len(rows)) + 0.6 * ((index + 0.5) / len(styles) - 0.5)
+            axes.errorbar(places, value, [value - low, high - value], **styles[label] | {"linestyle": "none"})
+            axes.set_xticks(range(len(rows)), [f"{value_text(name):.24}" for name in rows[across]])
+    if "closed_form" in summary and column == "mise" and rows["closed_form"].notna().any():
+        closed: dict[str, Any] = {"color": "#BBBBBB", "linewidth": 4, "zorder": 1, "label": "closed form"}
+        if is_numeric and len(rows) > 1:
+            axes.plot(rows[across], rows["closed_form"], **closed)
+        else:
+            axes.hlines(rows["closed_form"], np.arange(len(rows)) - 0.4, np.arange(len(rows)) + 0.4, **closed)
+    if is_numeric and 0 < 30 * summary[across].min() < summary[across].max():
+        plain_log_axis(axes, "x")
+    plain_log_axis(axes, "y")
+    axes.set_xlabel(_AXIS_LABELS.get(across, across))
+
+
+def _curves(comparison: DensityComparison, new_figure: NewFigure) -> Figure:
+    """The score, and its ratio to the baseline, against one swept key; a row for each value of the others."""
+    scenario, summary, metric = comparison.scenario, comparison.summary.assign(**{"": ""}), comparison.metric
+    preferred = "bandwidth" if metric == "mise" else "grid"
+    across = preferred if preferred in scenario.sweep else ["", *scenario.sweep][-1]
+    others = [key for key in scenario.sweep if key != across]
+    across = "points" if (across, metric) == ("grid", "seconds") else across
+    groups = list(summary.groupby(others or [""], sort=False))
+    columns = {metric: "MISE" if metric == "mise" else "Time (s)"}
+    if scenario.baseline:
+        columns["ratio"] = f"Ratio to {scenario.baseline}"
+    shown = min(len(groups), MAX_ROWS)
+    figure = new_figure(figsize=(1.4 + 3.6 * len(columns), 0.3 + 2.9 * shown))
+    for panels, (values, rows) in zip(figure.subplots(shown, len(columns), squeeze=False), groups, strict=False):
+        for axes, (column, name) in zip(panels, columns.items(), strict=True):
+            draw_curves(axes, rows, across, column)
+            axes.set(ylabel=name, title=_point_text(dict(zip(others, values, strict=False))))
+    if shown < len(groups):
+        figure.suptitle(f"The first {shown} of {len(groups)} combinations")
+    legend_beside(figure)
+    return figure
+
+
+def _maps(part: SubFigure, images: Mapping[str, np.ndarray], nodes: list[np.ndarray], name: str, signed: bool) -> None:
+    """Maps that share one scale of colours."""
+    top = max(abs(image).max() for image in images.values())
+    colours = {"cmap": "RdBu_r", "vmin": -top} if signed else {"cmap": "viridis", "vmin": 0}
+    across = min(len(images) + signed, MAPS_ACROSS)
+    panels = part.subplots(math.ceil((len(images) + signed) / across), across, squeeze=False)
+    used = panels.ravel()[signed : signed + len(images)]  # The truth has no error, so its place stays empty.
+    for axes, (title, image) in zip(used, images.items(), strict=True):
+        mesh = axes.pcolormesh(*nodes, image.T, vmax=top, shading="nearest", rasterized=True, **colours)
+        axes.set(title=title, box_aspect=1)
+        axes.grid(False)
+        axes.locator_params(nbins=4)
+    for axes in set(panels.flat) - set(used):
+        axes.remove()
+    used[-1].set_xlabel("x")
+    used[0].set_ylabel("y")
+    part.colorbar(mesh, ax=list(used), label=name, shrink=0.9, aspect=30)
+
+
+def _picture(comparison: DensityComparison, new_figure: NewFigure) -> Figure:
+    """The first run, in the cell that suits the baseline or the first estimator best."""
+    scenario = comparison.scenario
+    cell = scenario.cells[comparison.best_cell(scenario.baseline or scenario.estimators[0])]
+    nodes, samples, labels = cell.axes, cell.draw(0), scenario.estimators[: MAX_ROWS - 1]
+    truth = integrate(cell.mixture.on_grid(nodes), nodes[2:])
+    estimates = {label: integrate(cell.estimate(label, samples), nodes[2:]) for label in labels}
+    errors = {label: values - truth for label, values in estimates.items()}
+    name = "Marginal density" if len(nodes) > 2 else "Density"
+    if len(nodes) == 1:
+        figure = new_figure(figsize=(8.6, 3.4))
+        left, right = figure.subplots(1, 2)
+        left.plot(nodes[0], truth, color="#BBBBBB", linewidth=4, label="truth")
+        for label, style in estimator_styles(labels).items():
+            left.plot(nodes[0], estimates[label], **style | {"marker": None})
+            right.plot(nodes[0], errors[label], **style | {"marker": None})
+        left.set(xlabel="x", ylabel=name)
+        right.set(xlabel="x", ylabel="Estimate − truth")
+        legend_beside(figure)
+    else:
+        count = len(labels) + 1
+        size = 1.2 + 1.6 * min(count, MAPS_ACROSS), 0.8 + 3.4 * math.ceil(count / MAPS_ACROSS)
+        figure = new_figure(figsize=size)
+        upper, lower = figure.subfigures(2)
+        _maps(upper, {"truth": truth} | estimates, nodes[:2], name, signed=False)
+        _maps(lower, errors, nodes[:2], "Estimate − truth", signed=True)
+    title = f"One run of {cell.settings.samples:,} samples", _point_text(cell.point)
+    figure.suptitle(", ".join(filter(None, title)), fontsize=9)
+    return figure
+
+
+def density_figures(comparison: DensityComparison, new_figure: NewFigure = Figure) -> dict[str, Figure]:
+    """The figures that suit the experiment, by name."""
+    with house_style():
+        if comparison.metric == "seconds":
+            return {"time": _curves(comparison, new_figure)}
+        return {"mise": _curves(comparison, new_figure), "estimates": _picture(comparison, new_figure)}
