@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import ticker
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import Figure
 
 from outlierbench.density.estimate import METHODS
 from outlierbench.experiments.density_comparison import DensityComparison, integrate
@@ -19,21 +20,36 @@ MAX_ROWS = 12
 MAPS_ACROSS = 4
 _ORDER = list(dict.fromkeys(["exact", "box", "fft", "auto", "extended-box", *METHODS, AVERAGE]))
 _DASHES = ("-", "--", "-.", ":")
+_FILLS = ("full", "none", "left", "top")
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _AXIS_LABELS = {"bandwidth": "Bandwidth h", "points": "Grid points", "samples": "Samples", "grid": "Nodes per axis"}
 
 
 def estimator_styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Line properties by label. A method has one colour and marker everywhere; its variants differ in dashes."""
+    """Line properties by label. A method has one colour and marker; its variants differ in dashes and fill."""
     styles: dict[str, dict[str, Any]] = {}
     for label in labels:
         index, variant = _ORDER.index(method_of(label)), sum(method_of(other) == method_of(label) for other in styles)
         dashes = _DASHES[variant % len(_DASHES)]
         styles[label] = {"color": COLOURS[index], "marker": MARKERS[index], "linestyle": dashes, "label": label}
+        styles[label]["fillstyle"] = _FILLS[variant % len(_FILLS)]
     return styles
 
 
 def _point_text(point: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {value_text(value):.40}" for key, value in point.items())
+
+
+def _log_axis(axes: Axes, which: str) -> None:
+    """Plain numbers, or powers of ten where there are many."""
+    plain_log_axis(axes, which)
+    axis = getattr(axes, f"{which}axis")
+    low, high = axis.get_view_interval()
+    if high / low >= 100:
+        axis.set_major_locator(ticker.LogLocator())
+        axis.set_major_formatter(
+            ticker.FuncFormatter(lambda x, _: "10" + str(round(math.log10(x))).translate(_SUPERSCRIPTS))
+        )
 
 
 def draw_curves(axes: Axes, summary: pd.DataFrame, across: str, column: str) -> None:
@@ -58,8 +74,8 @@ def draw_curves(axes: Axes, summary: pd.DataFrame, across: str, column: str) -> 
         else:
             axes.hlines(rows["closed_form"], np.arange(len(rows)) - 0.4, np.arange(len(rows)) + 0.4, **closed)
     if is_numeric and 0 < 30 * summary[across].min() < summary[across].max():
-        plain_log_axis(axes, "x")
-    plain_log_axis(axes, "y")
+        _log_axis(axes, "x")
+    _log_axis(axes, "y")
     axes.set_xlabel(_AXIS_LABELS.get(across, across))
 
 
@@ -86,23 +102,22 @@ def _curves(comparison: DensityComparison, new_figure: NewFigure) -> Figure:
     return figure
 
 
-def _maps(part: SubFigure, images: Mapping[str, np.ndarray], nodes: list[np.ndarray], name: str, signed: bool) -> None:
+def _maps(
+    panels: np.ndarray, images: Mapping[str, np.ndarray], nodes: list[np.ndarray], name: str, signed: bool
+) -> None:
     """Maps that share one scale of colours."""
     top = max(abs(image).max() for image in images.values())
     colours = {"cmap": "RdBu_r", "vmin": -top} if signed else {"cmap": "viridis", "vmin": 0}
-    across = min(len(images) + signed, MAPS_ACROSS)
-    panels = part.subplots(math.ceil((len(images) + signed) / across), across, squeeze=False)
     used = panels.ravel()[signed : signed + len(images)]  # The truth has no error, so its place stays empty.
     for axes, (title, image) in zip(used, images.items(), strict=True):
         mesh = axes.pcolormesh(*nodes, image.T, vmax=top, shading="nearest", rasterized=True, **colours)
-        axes.set(title=title, box_aspect=1)
+        axes.set(title=title, box_aspect=1, xlabel="x", ylabel="y")
         axes.grid(False)
         axes.locator_params(nbins=4)
+        axes.label_outer()
     for axes in set(panels.flat) - set(used):
-        axes.remove()
-    used[-1].set_xlabel("x")
-    used[0].set_ylabel("y")
-    part.colorbar(mesh, ax=list(used), label=name, shrink=0.9, aspect=30)
+        axes.set_axis_off()
+    used[0].figure.colorbar(mesh, ax=panels, label=name, shrink=0.85, aspect=30)
 
 
 def _picture(comparison: DensityComparison, new_figure: NewFigure) -> Figure:
@@ -125,10 +140,9 @@ def _picture(comparison: DensityComparison, new_figure: NewFigure) -> Figure:
         right.set(xlabel="x", ylabel="Estimate − truth")
         legend_beside(figure)
     else:
-        count = len(labels) + 1
-        size = 1.2 + 1.6 * min(count, MAPS_ACROSS), 0.8 + 3.4 * math.ceil(count / MAPS_ACROSS)
-        figure = new_figure(figsize=size)
-        upper, lower = figure.subfigures(2)
+        rows, columns = 2 * math.ceil((len(labels) + 1) / MAPS_ACROSS), min(len(labels) + 1, MAPS_ACROSS)
+        figure = new_figure(figsize=(1.4 + 1.45 * columns, 0.7 + 1.6 * rows))
+        upper, lower = np.split(figure.subplots(rows, columns, sharex=True, sharey=True), 2)
         _maps(upper, {"truth": truth} | estimates, nodes[:2], name, signed=False)
         _maps(lower, errors, nodes[:2], "Estimate − truth", signed=True)
     title = f"One run of {cell.settings.samples:,} samples", _point_text(cell.point)

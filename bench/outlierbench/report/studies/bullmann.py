@@ -52,7 +52,7 @@ def _time_table(times: pd.DataFrame) -> TextTable:
 
 
 def _time_figure(times: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(6.6, 3.5))
+    figure = Figure(figsize=(7.4, 3.5))
     axes = figure.subplots()
     draw_curves(axes, times, "points", "seconds")
     for label, style in estimator_styles(list(PUBLISHED_SECONDS)).items():
