@@ -1,4 +1,4 @@
-"""The Rao-Blackwellised step: each particle is a Gaussian filter, given its sampled noise and outlier labels.
+"""The Rao-Blackwellised step: each particle is a Gaussian filter, given its sampled noise.
 
 Only part of the sampled states' noise is drawn; the rest stays in the Gaussians. A little of it lets each
 particle correct its own path, and the Gaussians stay narrow enough for the model to be nearly linear.
@@ -9,14 +9,14 @@ import math
 import numpy as np
 
 from outlierbench.filters.gaussian import Loop, accept, make_loop, predict, predict_measurement, read
+from outlierbench.filters.particles.balanced import draw_balanced
 from outlierbench.filters.particles.cloud import START, Cloud, make_cloud, sampled_part
 from outlierbench.filters.step import Step, innovate
 from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import copy, dot
 from outlierbench.lanes.maths import log_add
-from outlierbench.lanes.pack import LANES, Pack, where
-from outlierbench.lanes.random import fill_normal, fork, forks, uniform
-from outlierbench.lanes.record import Floats2, Floats3, Ints1, Packs1, Record, call, packs
+from outlierbench.lanes.pack import Pack
+from outlierbench.lanes.record import Floats2, Floats3, Ints1, Packs1, Packs2, Record, call, packs
 from outlierbench.lanes.routine import Routine
 from outlierbench.models.arrays import lower_root
 from outlierbench.models.clock import Clock
@@ -33,6 +33,8 @@ class Marginalised(Record):
     sampled: Ints1
     share: float
     draws: Packs1
+    noise: Packs2  # (k, rows) this step's z
+    basis: Packs2
     prior_factor: Floats2  # G, with the sampled noise G z
     factors: Floats3
     remainders: Floats3  # Q − G Gᵀ
@@ -50,10 +52,9 @@ def _remainder(covariances: np.ndarray, factors: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _add_sampled_noise(filter: Marginalised, key: Pack, factor: Floats2, mean: Packs1) -> None:
-    fill_normal(key, filter.draws)
+def _add_sampled_noise(filter: Marginalised, row: int, factor: Floats2, mean: Packs1) -> None:
     for i in range(len(mean)):
-        mean[i] += dot(factor[i], filter.draws)
+        mean[i] += dot(factor[i], filter.noise[:, row])
 
 
 @inlined
@@ -65,15 +66,15 @@ def _log_evidence(step: Step, weight: Pack) -> Pack:
 
 
 @inlined
-def _correct(filter: Marginalised, key: Pack, row: int) -> None:
-    """Weigh the particle by both hypotheses, draw one by its posterior probability, and update under it."""
+def _correct(filter: Marginalised, row: int) -> None:
+    """Weigh the particle by both hypotheses, and update with the precision that it then expects."""
     step, cloud = filter.loop.step, filter.cloud
     # An outlier is as wide as it needs to be, so that a gross one neither pulls a particle nor empties the cloud.
     wide = 1 / max(filter.inflation, step.distance2() / max(step.dimension, 1.0))
     nominal = math.log1p(-filter.ratio) + _log_evidence(step, 1.0)
     outlying = math.log(filter.ratio) + _log_evidence(step, wide)
     cloud.log_likelihood[row], share = log_add(nominal, outlying)
-    weight = where(uniform(key, 0) < share, 1.0, wide) if filter.ratio > 0 else 1.0
+    weight = share + (1 - share) * wide if filter.ratio > 0 else 1.0
     for i in range(len(step.weight)):
         cloud.nominal[row, i], step.weight[i] = share, weight
     call(step.internals.update, step, 0)
@@ -100,18 +101,21 @@ def propagate(filter: Marginalised, t: int) -> None:
     if t != START:
         copy(cloud.reading, loop.step.internals.reading)
         read(loop, loop.step.internals.reading, t == 0)
+    else:
+        for i in range(cloud.survivors.size):
+            cloud.survivors.flat[i] = 0.0
+    draw_balanced(cloud, len(loop.last_mean), filter.basis, filter.draws, filter.noise)
     for row in range(len(cloud.particles)):
-        key = forks(cloud.key[0], row * LANES)
         if t == START:
             copy(loop.x0, loop.last_mean)
             copy(loop.p0_root, loop.step.internals.root)
-            _add_sampled_noise(filter, key, filter.prior_factor, loop.last_mean)
+            _add_sampled_noise(filter, row, filter.prior_factor, loop.last_mean)
         else:
             _exchange(loop, cloud.survivors[row], True)
             predict(loop, filter.remainders[filter.which_noise[t]])
-            _add_sampled_noise(filter, fork(key, 0), filter.factors[filter.which_noise[t]], loop.step.prior_mean)
+            _add_sampled_noise(filter, row, filter.factors[filter.which_noise[t]], loop.step.prior_mean)
             predict_measurement(loop)
-            _correct(filter, fork(key, 1), row)
+            _correct(filter, row)
             cloud.log_likelihood[row] += accept(loop)
         _exchange(loop, cloud.particles[row], False)
 
@@ -121,13 +125,16 @@ def make_marginalised(model: Model, count: int, ratio: float, inflation: float, 
     loop, factor = make_loop(model, "cubature", 3), sampled_part(np.array([model.p0]), model.sampled, 1 - kept)
     loop.p0_root = lower_root(_remainder(np.array([model.p0]), factor)[0])
     loop.step.internals.set(new_mean=loop.step.mean, new_cov=loop.step.cov)
+    cloud = make_cloud(model, count, model.n + model.n * (model.n + 1) // 2, loop.moment)
     return Marginalised(
-        cloud=make_cloud(model, count, model.n + model.n * (model.n + 1) // 2, loop.moment),
+        cloud=cloud,
         loop=loop,
         ratio=ratio,
         inflation=inflation,
         sampled=np.array(model.sampled, np.int64),
         share=1 - kept,
         draws=packs(len(model.sampled)),
+        noise=packs(len(model.sampled), len(cloud.weight)),
+        basis=packs(1 + model.n + len(model.sampled), len(cloud.weight)),
         prior_factor=factor[0],
     )

@@ -1,0 +1,38 @@
+# Needs only make and Python 3.11 or newer. To use another Python: make test PYTHON=python3.13
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: install reproduce reproduce-all test lint speed
+
+install: .venv/has-core
+
+reproduce: .venv/has-core
+	$(BIN)/outlierbench reproduce
+
+reproduce-all: .venv/has-neural
+	$(BIN)/outlierbench reproduce --all
+
+test: .venv/has-dev
+	$(BIN)/pytest
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# `particles` asks for an older NumPy than ours, so it comes without its dependencies; the extra lists them.
+speed: .venv/has-speed
+	$(INSTALL) --no-deps particles
+	$(BIN)/python -m speed $(PARTS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-core: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/has-%: .venv/has-core
+	$(INSTALL) --editable ".[$*]"
+	touch $@
