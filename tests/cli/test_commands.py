@@ -131,6 +131,28 @@ def test_check_catches_faulty_parts(cli):
         assert f"FAIL  {check}" in out
 
 
+def test_reproduce_particles(cli):
+    assert (
+        cli(
+            "reproduce",
+            "particles",
+            *SMALL,
+            "--set",
+            "runs=8",
+            "--set",
+            "tuning.runs=4",
+            "--set",
+            "tuning.budget=4",
+            "--out",
+            ".",
+        )[0]
+        == 0
+    )
+    assert figures("plots/particles") == {"accuracy-against-time", "sweeps", "indoor"}
+    in_wall = pd.read_csv("results/particles/indoor.csv")["in_wall"]
+    assert in_wall[0] > 0.1 and in_wall[1] == in_wall[2] == 0
+
+
 def test_reproduce_writes_its_own_section_and_leaves_the_others(cli):
     small = *SMALL, "--set", "tuning.runs=8", "--set", "tuning.budget=4", "--out", "."
     assert cli("reproduce", "league", *small, "--set", "sweep.case=['cauchy', 'clutter']")[0] == 0

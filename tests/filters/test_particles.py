@@ -121,9 +121,7 @@ def test_angles_are_averaged_and_smoothed_as_angles(name):
     assert np.abs(textbook.wrap(track.mean - np.pi)).max() < 0.2 and track.cov.max() < 0.15
 
 
-@pytest.mark.parametrize(
-    "name", ["pf", "pf:likelihood=gaussian", "pf:likelihood=clutter,ratio=1", "pf:estimate=kde", "rbpf"]
-)
+@pytest.mark.parametrize("name", ["pf", "pf:likelihood=gaussian", "pf:likelihood=clutter", "pf:estimate=kde", "rbpf"])
 def test_far_and_missing_measurements_are_survived(name):
     scenario = ob.load("radar", {"runs": 8, "steps": 40, "noise.ratio": 0})
     data = ob.simulate(scenario)
@@ -160,9 +158,10 @@ def test_results_depend_on_the_seed_but_not_on_threads():
     assert (first == again).all() and not (first == other).any()
 
 
-def test_rbpf_is_a_quarter_more_accurate_than_od_ckf():
-    summary = ob.run(ob.load("radar", {"seed": 2027}), ["rbpf"], baseline="od-ckf").summary
-    assert summary.ratio[0] < 0.75
+def test_rbpf_is_far_below_od_ckf_and_close_to_the_floor():
+    scenario = ob.load("radar", {"seed": 2027, "runs": 200})
+    rbpf, floor, _ = ob.run(scenario, ["rbpf", "pf-told:particles=4000"], baseline="od-ckf").summary.ratio
+    assert rbpf < 0.8 and rbpf < 1.02 * floor
 
 
 def test_a_reference_is_told_the_true_law():

@@ -22,6 +22,7 @@ from outlierbench.threads import in_order, per_thread
 
 _FLOATS_PER_CHUNK = 2**23
 _MAX_FLOATS_PER_RUN = 2**28
+_SLOW_CHUNK = 32  # Runs, where a filter takes them one at a time: enough chunks for all threads.
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class Trial:
             raise InputError(
                 f"steps: expected at most {_MAX_FLOATS_PER_RUN * steps // floats:,} for a model of this size"
             )
-        return min(group_count(steps), 1 << max(1, _FLOATS_PER_CHUNK // floats).bit_length() - 1)
+        most = _SLOW_CHUNK if any(choice.part.runs_together == 1 for choice in self.choices) else group_count(steps)
+        return min(group_count(steps), most, 1 << max(1, _FLOATS_PER_CHUNK // floats).bit_length() - 1)
 
     @functools.cached_property
     def clock(self) -> Clock:

@@ -9,6 +9,7 @@ import numpy as np
 
 from outlierbench.errors import InputError, unknown
 from outlierbench.lanes.inspection import fingerprint
+from outlierbench.lanes.pack import LANES
 from outlierbench.lanes.record import Record, Runs
 from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.model import Model
@@ -55,6 +56,8 @@ class Filter(Part):
     """A registered filter. `tune` gives the range of each constant that `--tune` may choose."""
 
     is_compiled = True
+    runs_together = LANES
+    """How many runs it takes side by side, which is the least that is worth giving to a thread."""
     uses_model = True
     """Whether it assumes the model's Q and R, rather than learning from runs or doing without."""
 

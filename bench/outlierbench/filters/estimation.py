@@ -75,7 +75,7 @@ def filter_runs(
         part = {name: array[some] for name, array in arrays.items()}
         worker_of(model, choice)(Batch(clock=clock, key=key, first_run=some.start, **part))
 
-    share(work, split_runs(runs, steps, threads), threads if choice.part.is_compiled else 1)
+    share(work, split_runs(runs, steps, threads, choice.part.runs_together), threads if choice.part.is_compiled else 1)
     covs = arrays["covs"].reshape(runs, steps, model.n, model.n) if cov else None
     return Track(arrays["means"], covs, arrays["weights"], arrays["failed"].ravel() > 0)
 

@@ -241,10 +241,10 @@ def simulator_of(world: World, steps: int) -> Simulator:
     return per_thread(identity, lambda: Simulator(world, steps))
 
 
-def split_runs(runs: int, steps: int, threads: int) -> list[slice]:
-    """Slices of whole packs that share the runs evenly among threads."""
+def split_runs(runs: int, steps: int, threads: int, together: int = LANES) -> list[slice]:
+    """Slices, in multiples of `together`, that share the runs evenly among threads."""
     tasks = threads * math.ceil(runs * steps / (threads * _STEPS_PER_TASK))
-    size = LANES * math.ceil(runs / tasks / LANES)
+    size = together * math.ceil(runs / tasks / together) if together > 1 else 1
     return [slice(first, first + size) for first in range(0, runs, size)]
 
 

@@ -50,10 +50,10 @@ def pf(
 
 def rbpf(
     model: Model,
-    particles: Count = 64,
-    ratio: Annotated[float, Field(ge=0, lt=1)] = 0.1,
+    particles: Count = 128,
+    ratio: Annotated[float, Field(ge=0, lt=1)] = 0.15,
     inflation: Annotated[float, Field(ge=1)] = 100.0,
-    kept: Probability = 0.1,
+    kept: Probability = 0.05,
     resampling: Scheme = "systematic",
     threshold: Probability = 0.5,
 ) -> Tracker:
@@ -82,6 +82,8 @@ class ParticleWorker:
 
 class ParticleFilter(Filter):
     """A filter whose function makes a `Tracker`."""
+
+    runs_together = 1
 
     def __init__(self, name: str, function: Callable[..., Tracker], reference: bool = False) -> None:
         super().__init__(name, function, parameters_of(function), None, reference)
@@ -147,7 +149,7 @@ class _ToldTheMixture(_ToldTheLaw):
     def __init__(self) -> None:
         super().__init__("rbpf-told", rbpf, reference=True)
         self.fields = {key: field for key, field in self.fields.items() if key not in ("ratio", "inflation")}
-        self.fields["particles"] = Count, 1024
+        self.fields["particles"] = Count, 768
 
     def can_be_told(self, world: World) -> bool:
         return (
@@ -164,7 +166,7 @@ def last_posterior(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A particle filter's states (N, n) and weights (N,) after one track of `measurements` (steps, m)."""
     assert isinstance(choice.part, ParticleFilter)
-    worker = ParticleWorker(choice.part.tracker(model, {**choice.parameters, **choice.knowledge}))
+    worker = ParticleWorker(choice.part.tracker(model, choice.arguments))
     worker(single_batch(model, measurements, root_key(seed, f"filter {REPORTED}")))
     cloud = worker.tracker.cloud
     return np.hstack(cloud.flat_particles)[: model.n, : cloud.count].T, cloud.flat_weight

@@ -114,7 +114,8 @@ def indoor_section(study: Study) -> str:
     return "\n\n".join(
         [
             "### Three estimates indoors",
-            f"{scenario.runs:,} walks of {scenario.steps} frames. All three estimates come from the same {count:,} particles.",
+            f"{scenario.runs:,} walks of {scenario.steps} frames. "
+            f"All three estimates come from the same {count:,} particles.",
             table.markdown(),
             study.picture("indoor", "A cloud split between two corridors, and its three estimates"),
         ]

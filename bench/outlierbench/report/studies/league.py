@@ -1,27 +1,38 @@
 """The league: every filter, tuned, on every kind of contamination."""
 
 from outlierbench.experiments.comparison import Comparison
+from outlierbench.experiments.metrics import Score
+from outlierbench.filters.base import parse_filter
+from outlierbench.filters.rules import GaussianFilter
 from outlierbench.report.study import Study
-from outlierbench.report.tables import TextTable, number
+from outlierbench.report.tables import TextTable
 from outlierbench.report.tracking_figures import tracking_figures
+
+
+def _best_gaussian(scores: dict[str, Score], by_median: bool) -> str:
+    """The best, then those that a paired interval cannot tell from it."""
+    figures = {
+        label: score.median if by_median else score.trmse["pos"] for label, score in scores.items() if not score.failed
+    }
+    ranked = sorted(filter(is_gaussian_rival, figures), key=lambda label: figures[label].value)
+    return ", ".join(label for label in ranked if not (figures[label] / figures[ranked[0]]).interval[0] > 1)
+
+
+def is_gaussian_rival(label: str) -> bool:
+    """Whether a filter is a Gaussian one that is told nothing."""
+    part, _ = parse_filter(label)
+    return isinstance(part, GaussianFilter) and not part.reference
 
 
 def _winners(comparison: Comparison) -> TextTable:
     rows = []
-    for case, results in comparison.summary.groupby("case", sort=False):
+    for scores, (case, results) in zip(comparison.scores, comparison.summary.groupby("case", sort=False), strict=True):
         ranked = results.dropna(subset="rank").sort_values("rank")
-        metric, least = ranked["ranked_by"].iloc[0], ranked.loc[ranked["trmse_pos"].idxmin()]
-        worst = ranked[ranked["filter"] != "ckf"].sort_values("lost").iloc[-1]
-        rows.append(
-            (
-                case,
-                "median" if metric == "median_pos" else "TRMSE",
-                ", ".join(ranked["filter"][ranked["best"]]),
-                f"{least['filter']}, {number(least['trmse_pos'])} m",
-                f"{worst['filter']}, {100 * worst['lost']:.1f}%",
-            )
-        )
-    header = "Case", "Ranked by", "Best, then those tied with it", "Least TRMSE", "Robust filter with most lost tracks"
+        by_median, best = ranked["ranked_by"].iloc[0] == "median_pos", ", ".join(ranked["filter"][ranked["best"]])
+        worst = ranked[ranked["filter"] != "ckf"].sort_values("lost", kind="stable").iloc[-1]
+        lost = f"{worst['filter']}, {100 * worst['lost']:.1f}%" if worst["lost"] > 0 else "none"
+        rows.append((case, "median" if by_median else "TRMSE", best, _best_gaussian(scores, by_median), lost))
+    header = "Case", "Ranked by", "Best, and ties", "Best Gaussian filter, and ties", "Most lost tracks, the CKF aside"
     return TextTable(header, rows, labels=5)
 
 
@@ -36,7 +47,7 @@ def reproduce(study: Study) -> str:
         [
             "## The league: every filter on every contamination",
             f"The radar model, {scenario.runs:,} runs of {scenario.steps} steps. "
-            f"In each case every filter's constants were tuned with {scenario.tuning.budget} tries "
+            f"In each case every Gaussian filter's constants were tuned with {scenario.tuning.budget} tries "
             f"on {scenario.tuning.runs:,} other runs. "
             "[league/league.md](league/league.md) has every metric and the constants chosen.",
             _winners(league).markdown(),

@@ -6,6 +6,7 @@ from outlierbench.experiments.comparison import Comparison
 from outlierbench.experiments.intervals import Estimate
 from outlierbench.report.claims import Claim, all_of, claims_table, estimate_text, within
 from outlierbench.report.studies.indoor import indoor_section
+from outlierbench.report.studies.league import is_gaussian_rival
 from outlierbench.report.study import Study
 from outlierbench.report.style import house_style, legend_beside
 from outlierbench.report.tracking_figures import accuracy_against_time, draw_curves
@@ -53,7 +54,7 @@ def reproduce(study: Study) -> str:
         study.compare("wang-fig3a", _PAIR),
         study.compare("wang-fig3b", _PAIR),
     )
-    gaussian = [label for label in study.table("league")["filters"] if label not in ("pf", "rbpf", "genie")]
+    gaussian = filter(is_gaussian_rival, study.table("league")["filters"])
     others = study.compare("league", {"filters": [*gaussian, "rbpf"], "sweep.case": _OTHER_NOISES})
     for stem, comparison in {"radar": everyone, "ratio": fig3a, "inflation": fig3b, "other-noises": others}.items():
         study.save_comparison(stem, comparison)
