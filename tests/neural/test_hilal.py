@@ -18,7 +18,7 @@ RESULTS = Path("out/results")
 def test_without_torch_it_writes_the_other_rows_and_says_how_to_get_the_networks(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     status, _, message = cli(*COMMAND, "--all")
-    assert status == 2 and "outlierbench[neural]" in message and not RESULTS.exists()
+    assert status == 2 and ".[neural]" in message and not RESULTS.exists()
     status, output, _ = cli(*COMMAND)
     assert status == 0 and "--all" in output and "--all" in (RESULTS / "README.md").read_text(encoding="utf-8")
     table = pd.read_csv(RESULTS / "hilal/without-networks.csv")

@@ -121,7 +121,7 @@ def test_the_horizon_follows_the_scenario():
 def test_without_torch_the_message_gives_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     status, _, message = cli("run", "curves", "-f", "ae-lstm")
-    assert status == 2 and "pip install 'outlierbench[neural]'" in message
+    assert status == 2 and "pip install '.[neural]'" in message
 
 
 def test_torch_is_not_imported_until_a_network_runs():

@@ -17,7 +17,7 @@ NewFigure: TypeAlias = Callable[..., Figure]
 
 # Okabe and Ito's colour-blind-safe set, then three of Tol's. The lengths are coprime, so pairs do not repeat.
 COLOURS = ("#000000", "#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#882255", "#999933", "#332288")
-MARKERS = ("x", "o", "s", "^", "D", "v", "P", "X", "<", ">", "p", "h", "*")
+MARKERS = ("d", "o", "s", "^", "D", "v", "P", "X", "<", ">", "p", "h", "*")
 _DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
 _FIRST = ("ckf", "od-ckf", "stu-ckf", "huber-cif", "hampel-cif", "igg-cif")
 
@@ -58,7 +58,7 @@ def filter_styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
         colour = COLOURS[index % len(COLOURS)]
         styles[label] = {
             "color": colour,
-            "marker": MARKERS[(index + variant // 2) % len(MARKERS)],
+            "marker": MARKERS[(index + variant) % len(MARKERS)],
             "markerfacecolor": "white" if variant % 2 else colour,
             "linestyle": ":" if FILTERS[name].reference else _DASHES[variant % len(_DASHES)],
             # A legend leaves out a label that starts with an underscore.

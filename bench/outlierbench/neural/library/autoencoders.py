@@ -21,7 +21,7 @@ from outlierbench.neural.recipe import Recipe
 if TYPE_CHECKING:
     from outlierbench.neural.training import Training
 
-INSTALL = "pip install 'outlierbench[neural]'"
+INSTALL = "pip install '.[neural]'"
 
 Width = Annotated[float, Field(gt=0, le=20)]
 Window = Annotated[int, Field(ge=1, le=1000)]
@@ -93,7 +93,7 @@ class NeuralFilter(Learner):
         if parameters["trained_on"] is not None:
             NOISE_LAWS[parameters["trained_on"]]
         if importlib.util.find_spec("torch") is None:
-            raise InputError(f"filter '{self.name}' needs PyTorch; install it with: {INSTALL}")
+            raise InputError(f"filter '{self.name}' needs PyTorch; in a clone of outlierbench, run: {INSTALL}")
 
     def knowledge(self, world: World | None) -> dict[str, Any]:
         return {"noise": world and world.noise}

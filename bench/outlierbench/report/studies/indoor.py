@@ -30,7 +30,7 @@ def _positions(scenario: TrackingScenario, choice: Choice, measurements: np.ndar
 
 
 def _in_wall(positions: np.ndarray) -> np.ndarray:
-    return np.isnan(footing(WALKWAYS, *np.moveaxis(positions, -1, 0), STOREY / 2))
+    return np.isnan(footing(WALKWAYS, positions[..., 0], positions[..., 1], positions[..., 2], STOREY / 2))
 
 
 def _table(scenario: TrackingScenario, data: Data, estimates: list[np.ndarray]) -> tuple[pd.DataFrame, TextTable]:
@@ -68,9 +68,10 @@ def _table(scenario: TrackingScenario, data: Data, estimates: list[np.ndarray]) 
 
 
 def _cloud_figure(scenario: TrackingScenario, data: Data, estimates: list[np.ndarray]) -> Figure:
-    """The first run, on the ground floor, when its weighted mean is furthest from its densest particle."""
+    """The first run, at the middle one of the ground-floor frames whose weighted mean lies in a wall."""
     choices, truth = scenario.cells[0].choices, data.states[0]
-    frame = np.argmax(np.linalg.norm(estimates[0][0] - estimates[-1][0], axis=1) * (truth[:, 2] == 0))
+    split = np.flatnonzero(_in_wall(estimates[0][0]) & (truth[:, 2] == 0))
+    frame = split[len(split) // 2] if split.size else 0
     particles, weights = last_posterior(scenario.model, choices[0], data.measurements[0, : frame + 1], scenario.seed)
     figure = Figure(figsize=(8.2, 3.0))
     axes = figure.subplots()

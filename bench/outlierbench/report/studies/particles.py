@@ -39,6 +39,15 @@ def _no_worse_than_gaussian(others: Comparison) -> Claim:
     return Claim("rbpf is no worse under other noise", test, "; ".join(findings), all_of(verdicts))
 
 
+def _accuracy_figure(everyone: Comparison) -> Figure:
+    figure, floor = accuracy_against_time(everyone, Figure), everyone.scores[0]["rbpf-told"].trmse["pos"].value
+    [axes] = figure.axes[:1]
+    axes.axhline(floor, color="#777777", linestyle=":", zorder=1)
+    axes.annotate("floor", (0.02, floor), (0, 2), axes.get_yaxis_transform(), "offset points", color="#555555")
+    axes.set_yticks([tick for tick in (70, 80, 100, 125, 150, 200, 300, 500, 700) if tick >= 0.9 * floor])
+    return figure
+
+
 def _sweep_figure(sweeps: list[Comparison]) -> Figure:
     figure = Figure(figsize=(8.4, 3.1))
     for axes, comparison in zip(figure.subplots(1, len(sweeps), sharey=True), sweeps, strict=True):
@@ -60,7 +69,7 @@ def reproduce(study: Study) -> str:
         study.save_comparison(stem, comparison)
     with house_style():
         figures = {
-            "accuracy-against-time": accuracy_against_time(everyone, Figure),
+            "accuracy-against-time": _accuracy_figure(everyone),
             "sweeps": _sweep_figure([fig3a, fig3b]),
         }
     study.save_figures(figures)

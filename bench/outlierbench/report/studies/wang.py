@@ -64,11 +64,11 @@ def _table_one(times: dict[str, Estimate]) -> tuple[pd.DataFrame, TextTable]:
 
 
 def _curve_figure(comparison: Comparison, title: str, xlabel: str | None = None) -> Figure:
-    figure = Figure(figsize=(4.6, 3.3))
+    figure = Figure(figsize=(5.6, 3.3))
     axes = figure.subplots()
     draw_curves(axes, comparison, without=["ckf"])  # The paper leaves it out too: it is far off the scale.
     axes.set(title=title, xlabel=xlabel or axes.get_xlabel())
-    axes.legend()
+    legend_beside(figure)
     return figure
 
 
