@@ -1,5 +1,6 @@
 """Users' own rules, models and noise laws."""
 
+import functools
 import importlib.util
 import inspect
 
@@ -246,3 +247,18 @@ def test_a_model_function_cannot_overrun_or_change_its_input(move, message):
 def test_a_built_in_name_cannot_be_taken():
     with pytest.raises(ValueError, match="built-in filter"):
         ob.weight_rule("od-ckf")(lambda distance: 1.0)
+
+
+def test_any_callable_can_be_a_python_filter():
+    ob.python_filter("own")(functools.partial(np.pad, pad_width=((0, 0), (0, 3))))
+    assert ob.run(ob.load("radar", {"runs": 2, "steps": 3}), ["own"]).summary.failed[0] == 0
+
+
+def test_a_parameter_that_defaults_to_an_array_arrives_as_one():
+    identity = np.eye(2)
+
+    @ob.model("own")
+    def own(root=identity):
+        return ob.System(move=lambda x: (x[0], x[1]), measure=lambda x: x[0], Q=root @ root.T, R=1, x0=[0, 0], p0=1)
+
+    np.testing.assert_array_equal(ob.Model("own", root=[[2, 0], [1, 1]]).Q, [[4, 2], [2, 2]])

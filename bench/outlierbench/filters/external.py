@@ -1,5 +1,6 @@
 """Filters from other libraries: any Python callable from measurements to means."""
 
+import inspect
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -61,6 +62,16 @@ class PythonFilter(Filter):
         return means, covs
 
 
+def _as_function(callable_: Callable[..., Any]) -> Callable[..., Any]:
+    """A partial, a method or a callable object, as a function of the measurements alone."""
+
+    def function(measurements: np.ndarray) -> Any:
+        return callable_(measurements)
+
+    function.__module__ = "users_callable"  # It is no built-in, so it may be replaced.
+    return function
+
+
 def python_filter(name: str, *, tune: Ranges | None = None) -> Callable[[Function], Function]:
     """Register a Python function from one run's measurements (steps, m) to its means (steps, n).
 
@@ -69,9 +80,10 @@ def python_filter(name: str, *, tune: Ranges | None = None) -> Callable[[Functio
     """
 
     def register(function: Function) -> Function:
-        if not argument_names(function):
+        if inspect.isfunction(function) and not argument_names(function):
             raise in_function(function, "must take the measurements as its first argument")
-        FILTERS.add(PythonFilter(name, function, parameters_of(function, ("model", "times", "rng")), tune))
+        plain = function if inspect.isfunction(function) else _as_function(function)
+        FILTERS.add(PythonFilter(name, plain, parameters_of(plain, ("model", "times", "rng")), tune))
         return function
 
     return register

@@ -61,6 +61,7 @@ class Model:
     def _build(self) -> System:
         build = self.part.function
         own = {name: self.parameters[name] for name in argument_names(build) if name in self.parameters}
+        own |= {name: np.array(own[name]) for name in own if isinstance(argument_names(build)[name], np.ndarray)}
         try:
             system = build(**own)
         except Exception as error:

@@ -27,7 +27,7 @@ def within(estimate: Estimate, low: float = -math.inf, high: float = math.inf) -
 
 def all_of(verdicts: Iterable[Verdict]) -> Verdict:
     """The verdict on a claim that needs every one of several things."""
-    return min(verdicts, key=list(Verdict).index)
+    return min(verdicts, key=list(Verdict).index, default=Verdict.UNCLEAR)
 
 
 def estimate_text(estimate: Estimate, digits: int = 4) -> str:

@@ -149,7 +149,7 @@ class _ToldTheMixture(_ToldTheLaw):
     def __init__(self) -> None:
         super().__init__("rbpf-told", rbpf, reference=True)
         self.fields = {key: field for key, field in self.fields.items() if key not in ("ratio", "inflation")}
-        self.fields["particles"] = Count, 768
+        self.fields["particles"] = Count, 512
 
     def can_be_told(self, world: World) -> bool:
         return (

@@ -4,6 +4,7 @@ from outlierbench.experiments.comparison import Comparison
 from outlierbench.experiments.metrics import Score
 from outlierbench.filters.base import parse_filter
 from outlierbench.filters.rules import GaussianFilter
+from outlierbench.report.claims import Claim, all_of, claims_table, estimate_text, within
 from outlierbench.report.study import Study
 from outlierbench.report.tables import TextTable
 from outlierbench.report.tracking_figures import tracking_figures
@@ -14,14 +15,26 @@ def _best_gaussian(scores: dict[str, Score], by_median: bool) -> str:
     figures = {
         label: score.median if by_median else score.trmse["pos"] for label, score in scores.items() if not score.failed
     }
-    ranked = sorted(filter(is_gaussian_rival, figures), key=lambda label: figures[label].value)
+    ranked = sorted(filter(_is_gaussian_rival, figures), key=lambda label: figures[label].value)
     return ", ".join(label for label in ranked if not (figures[label] / figures[ranked[0]]).interval[0] > 1)
 
 
-def is_gaussian_rival(label: str) -> bool:
+def _is_gaussian_rival(label: str) -> bool:
     """Whether a filter is a Gaussian one that is told nothing."""
     part, _ = parse_filter(label)
     return isinstance(part, GaussianFilter) and not part.reference
+
+
+def _rbpf_goal(league: Comparison) -> Claim:
+    findings, verdicts = [], []
+    for cell, scores in zip(league.scenario.cells, league.scores, strict=True):
+        if cell.point["case"] in ("clutter", "student-t", "bursts"):
+            trmse = {label: score.trmse["pos"] for label, score in scores.items()}
+            best = min(filter(_is_gaussian_rival, trmse), key=lambda label: trmse[label].value)
+            findings.append(f"{cell.point['case']}: {estimate_text(trmse['rbpf'] / trmse[best], 3)} of {best}")
+            verdicts.append(within(trmse["rbpf"] / trmse[best], high=1))
+    statement = "Our goal: rbpf is no worse than the best Gaussian filter under clutter, Student-t noise and bursts"
+    return Claim(statement, "its TRMSE ratio to that filter is at most 1", "; ".join(findings), all_of(verdicts))
 
 
 def _winners(comparison: Comparison) -> TextTable:
@@ -51,6 +64,7 @@ def reproduce(study: Study) -> str:
             f"on {scenario.tuning.runs:,} other runs. "
             "[league/league.md](league/league.md) has every metric and the constants chosen.",
             _winners(league).markdown(),
+            claims_table([_rbpf_goal(league)]).markdown(),
             *(
                 study.picture(name, name.replace("-", " ").capitalize())
                 for name in figures

@@ -6,14 +6,12 @@ from outlierbench.experiments.comparison import Comparison
 from outlierbench.experiments.intervals import Estimate
 from outlierbench.report.claims import Claim, all_of, claims_table, estimate_text, within
 from outlierbench.report.studies.indoor import indoor_section
-from outlierbench.report.studies.league import is_gaussian_rival
 from outlierbench.report.study import Study
 from outlierbench.report.style import house_style, legend_beside
 from outlierbench.report.tracking_figures import accuracy_against_time, draw_curves
 from outlierbench.report.tracking_table import tracking_table
 
 _PAIR = {"filters": ["od-ckf", "rbpf"], "baseline": "od-ckf"}
-_OTHER_NOISES = ["clutter", "student-t", "bursts"]
 
 
 def _ratios(comparison: Comparison) -> list[Estimate]:
@@ -26,17 +24,6 @@ def _everywhere_below(name: str, comparison: Comparison, limit: float) -> Claim:
     finding = f"from {min(ratio.value for ratio in ratios):.3f} to {estimate_text(worst, 3)} at {key} = {value:g}"
     verdict = all_of(within(ratio, high=limit) for ratio in ratios)
     return Claim(f"rbpf is well below OD-CKF all along {name}", f"each ratio is at most {limit}", finding, verdict)
-
-
-def _no_worse_than_gaussian(others: Comparison) -> Claim:
-    findings, verdicts = [], []
-    for cell, scores in zip(others.scenario.cells, others.scores, strict=True):
-        trmse = {label: score.trmse["pos"] for label, score in scores.items()}
-        best = min(trmse.keys() - {"rbpf"}, key=lambda label: trmse[label].value)
-        findings.append(f"{cell.point['case']}: {estimate_text(trmse['rbpf'] / trmse[best], 3)} of {best}")
-        verdicts.append(within(trmse["rbpf"] / trmse[best], high=1))
-    test = "its ratio to the best Gaussian filter, tuned, is at most 1"
-    return Claim("rbpf is no worse under other noise", test, "; ".join(findings), all_of(verdicts))
 
 
 def _accuracy_figure(everyone: Comparison) -> Figure:
@@ -63,9 +50,7 @@ def reproduce(study: Study) -> str:
         study.compare("wang-fig3a", _PAIR),
         study.compare("wang-fig3b", _PAIR),
     )
-    gaussian = filter(is_gaussian_rival, study.table("league")["filters"])
-    others = study.compare("league", {"filters": [*gaussian, "rbpf"], "sweep.case": _OTHER_NOISES})
-    for stem, comparison in {"radar": everyone, "ratio": fig3a, "inflation": fig3b, "other-noises": others}.items():
+    for stem, comparison in {"radar": everyone, "ratio": fig3a, "inflation": fig3b}.items():
         study.save_comparison(stem, comparison)
     with house_style():
         figures = {
@@ -84,7 +69,6 @@ def reproduce(study: Study) -> str:
         ),
         _everywhere_below("Fig. 3a", fig3a, 0.8),
         _everywhere_below("Fig. 3b", fig3b, 0.8),
-        _no_worse_than_gaussian(others),
     ]
     return "\n\n".join(
         [
