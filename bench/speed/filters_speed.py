@@ -47,7 +47,7 @@ def measure() -> None:
         for name, peer in peers.items():
             estimate = partial(ob.estimate, scenario.model, measurements, name, cov=False)
             one, ours = seconds(partial(estimate, jobs=1)), seconds(estimate)
-            # JAX is slower per run on one huge batch, so it gets the batch size that suits it.
+            # JAX gets batches that fit in cache, and is not charged for joining their results.
             theirs = jax_seconds(peer, measurements[:2000]) * max(1, runs / 2000)
             gap = np.median(np.abs(peer(measurements[:1000]) - estimate().mean[:1000])[..., 0].max(axis=1))
             ratio = at_least(theirs / ours, 15) if runs == 1000 else theirs / ours
@@ -61,7 +61,7 @@ def measure() -> None:
         "JAX / ours",
         "Median gap (m)",
     )
-    print_table("Radar, 100 steps", header, rows)
+    print_table("Radar, 100 steps; JAX is scaled up from batches of 2,000 runs", header, rows)
 
     scenario = ob.load("radar")
     model, measurements = scenario.model, ob.simulate(scenario).measurements

@@ -6,6 +6,7 @@ from scipy import special
 
 import outlierbench as ob
 from outlierbench.lanes.callback import Rows, apply, bind
+from outlierbench.lanes.maths import sinc_and_cos
 from outlierbench.lanes.pack import LANES
 from outlierbench.lanes.record import packs
 
@@ -75,6 +76,14 @@ def test_binary_functions_match_numpy_everywhere(name):
     x, y = np.r_[edge_x, VALUES, RNG.normal(size=4000)], np.r_[edge_y, RNG.permutation(VALUES), RNG.normal(size=4000)]
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(on_packs(function, x, y), reference(x, y), rtol=1e-15, atol=1e-323)
+
+
+def test_sinc_and_cos_match_numpy():
+    x = VALUES[VALUES != 0]
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(on_packs(lambda x: sinc_and_cos(x)[0], x), np.sin(x) / x, rtol=1e-15, atol=1e-323)
+        np.testing.assert_allclose(on_packs(lambda x: sinc_and_cos(x)[1], x), np.cos(x), rtol=0, atol=1e-15)
+    assert on_packs(lambda x: sinc_and_cos(x)[0], np.zeros(1)) == 1
 
 
 def test_digamma_matches_scipy():

@@ -1,5 +1,7 @@
 """The Gaussian filter loop, for any state and measurement size, any point rule and any update rule."""
 
+import math
+
 import numpy as np
 
 from outlierbench.filters import step as routines
@@ -34,6 +36,7 @@ class Loop(Record):
     step: Step
     motion: Points
     rule: Callback
+    may_keep_prior: bool  # Whether the rule might end without an update, as a user's can.
     moment: Floats1
     x0: Floats1
     p0_root: Floats2
@@ -97,7 +100,8 @@ def predict_measurement(loop: Loop) -> None:
 def _correct(loop: Loop) -> None:
     step = loop.step
     copy(step.prior_mean, step.mean)
-    copy(step.prior_cov, step.cov)
+    if loop.may_keep_prior:
+        copy(step.prior_cov, step.cov)
     for i in range(len(step.weight)):
         step.weight[i] = 0.0
     apply(loop.rule, 1)
@@ -151,7 +155,10 @@ def run_loop(loop: Loop, _: int) -> None:
 def work_arrays(model: Model, shapes: dict[str, str]) -> dict[str, np.ndarray]:
     """Packs for each name, shaped by letters: n states, m measured components, d states that the sensor reads."""
     sizes = {"n": model.n, "m": model.m, "d": model.sensed}
-    return {name: packs(*(sizes[letter] for letter in shape)) for name, shape in shapes.items()}
+    extents = [[sizes[letter] for letter in shape] for shape in shapes.values()]
+    counts = list(map(math.prod, extents))
+    pieces = np.split(packs(sum(counts)), np.cumsum(counts))  # Side by side, they do not evict each other from cache.
+    return {name: piece.reshape(*extent, LANES) for name, piece, extent in zip(shapes, pieces, extents, strict=False)}
 
 
 _STEP_SHAPES = {
@@ -196,7 +203,7 @@ def make_loop(model: Model, points: PointRule, order: int) -> Loop:
     )
 
 
-def worker_for(loop: Loop, rule: Callback) -> Worker:
+def worker_for(loop: Loop, rule: Callback, may_keep_prior: bool = True) -> Worker:
     """Runs the loop with an update rule. Several workers of one thread can share a loop."""
     step, code, no_batch = loop.step, run_loop.address, Batch()
     # A rule that works on whole packs lets updates write the posterior in place.
@@ -204,7 +211,7 @@ def worker_for(loop: Loop, rule: Callback) -> Worker:
 
     def run(batch: Batch) -> None:
         step.internals.set(new_mean=new_mean, new_cov=new_cov)
-        loop.set(rule=rule, batch=batch)
+        loop.set(rule=rule, may_keep_prior=may_keep_prior, batch=batch)
         call(code, loop, 0)
         loop.batch = no_batch  # Workers are kept; the caller's arrays must not be.
 

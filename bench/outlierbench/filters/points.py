@@ -114,8 +114,9 @@ def centre(points: Points, mean: Packs1) -> None:
     image = points.image
     for i in range(len(mean)):
         if points.is_angle[i]:  # Unwrapped about the first point, angles average like any number.
+            origin = image[0, i]
             for k in range(1, len(image)):
-                image[k, i] = image[0, i] + wrap(image[k, i] - image[0, i])
+                image[k, i] = origin + wrap(image[k, i] - origin)
         total = points.mean_weight[0] * image[0, i]
         for k in range(1, len(image)):
             total += points.mean_weight[k] * image[k, i]
@@ -128,11 +129,18 @@ def centre(points: Points, mean: Packs1) -> None:
 def covariance(deviations: Packs2, base: Packs2, out: Packs2) -> None:
     """out = base + DᵀD, for weighted deviations D."""
     for i in range(len(out)):
-        for j in range(i + 1):
-            total = base[i, j] + deviations[0, i] * deviations[0, j]
-            for k in range(1, len(deviations)):
-                total += deviations[k, i] * deviations[k, j]
-            out[i, j] = out[j, i] = total
+        for j in range(1, i + 1, 2):  # Two sums at once share their loads, and neither waits for the other.
+            left, right = base[i, j - 1], base[i, j]
+            for k in range(len(deviations)):
+                left += deviations[k, i] * deviations[k, j - 1]
+                right += deviations[k, i] * deviations[k, j]
+            out[i, j - 1] = out[j - 1, i] = left
+            out[i, j] = out[j, i] = right
+        if i % 2 == 0:
+            total = base[i, i]
+            for k in range(len(deviations)):
+                total += deviations[k, i] * deviations[k, i]
+            out[i, i] = total
 
 
 @inlined

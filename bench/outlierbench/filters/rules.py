@@ -31,6 +31,11 @@ class GaussianFilter(Filter):
     work: Mapping[str, str] = {}
     derive: Callable[..., Mapping[str, Any] | None] | None = None
 
+    @property
+    def may_keep_prior(self) -> bool:
+        """Whether the rule might end without an update. Built-in ones never do, which saves a copy."""
+        return not self.is_built_in
+
     def _derived(self, model: Model, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
         offered = {**parameters, "n": model.n, "m": model.m}
         return (self.derive and self.derive(**select_arguments(self.derive, offered))) or {}
@@ -43,7 +48,7 @@ class GaussianFilter(Filter):
         points = parameters["points"], parameters["order"]
         loop = per_thread((model.identity(), points), lambda: make_loop(model, *points))
         rule = self._bind(loop, model, {**parameters, **self._derived(model, parameters)})
-        return with_coasting(model, worker_for(loop, rule))
+        return with_coasting(model, worker_for(loop, rule, self.may_keep_prior))
 
     def _bind(self, loop: Loop, model: Model, parameters: Mapping[str, Any]) -> Callback:
         step = loop.step
@@ -122,6 +127,7 @@ def _reweigh(
 
 class _WeightFilter(GaussianFilter):
     per: Per
+    may_keep_prior = False
 
     def _bind(self, loop: Loop, model: Model, parameters: Mapping[str, Any]) -> Callback:
         step, weights = loop.step, packs(model.m, 1)

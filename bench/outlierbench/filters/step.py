@@ -207,8 +207,9 @@ def update(step: Step, is_widened: int) -> None:
             cross[a, j], gain[j] = conditional, precision[j] * conditional
             mean += gain[j] * innovation[j]
         work.new_mean[a] = mean
+        first_gain = gain[0]
         for b in range(a + 1):
-            cov = step.prior_cov[a, b] - gain[0] * cross[b, 0]
+            cov = step.prior_cov[a, b] - first_gain * cross[b, 0]
             for j in range(1, m):
                 cov -= gain[j] * cross[b, j]
             work.new_cov[a, b] = work.new_cov[b, a] = cov

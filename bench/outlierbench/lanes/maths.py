@@ -101,18 +101,23 @@ def _cos(x: Pack) -> Pack:
     return where(abs(x) > 1e6, c_library("cos", (x,)), cos) if rarely(abs(x) > 1e6) else cos
 
 
-@_for_packs(np.arctan2, math.atan2)
-def _arctan2(y: Pack, x: Pack) -> Pack:
+@inlined
+def _arctan2_in_range(y: Pack, x: Pack) -> Pack:
     steep = abs(y) > abs(x)
     low, high = where(steep, abs(x), abs(y)), where(steep, abs(y), abs(x))
     shift = where(low > _TAN_PI_8 * high, 1.0, 0.0)  # Beyond π/8, measure from the diagonal.
     tangent = fma(-shift, high, low) / fma(shift, low, high)
     angle = fma(tangent, _polynomial(tangent * tangent, _ATAN), shift * (math.pi / 4))
     angle = where(steep, math.pi / 2 - angle, angle)
-    angle = np.copysign(where(x < 0, math.pi - angle, angle), y)
-    if rarely(~((high > 1e-300) & (high < 1e300))):
-        return where((high > 1e-300) & (high < 1e300), angle, c_library("atan2", (y, x)))
-    return angle
+    return np.copysign(where(x < 0, math.pi - angle, angle), y)
+
+
+@_for_packs(np.arctan2, math.atan2)
+def _arctan2(y: Pack, x: Pack) -> Pack:
+    size = abs(x) + abs(y)
+    if rarely(~((size > 1e-300) & (size < 1e300))):
+        return where((size > 1e-300) & (size < 1e300), _arctan2_in_range(y, x), c_library("atan2", (y, x)))
+    return _arctan2_in_range(y, x)
 
 
 @_for_packs(np.arctan, math.atan)
@@ -214,6 +219,17 @@ for _name in ("tan", "asin", "acos", "sinh", "cosh", "tanh", "log1p", "expm1", "
     _from_c_library(_name, getattr(np, _name))
 for _name in ("erf", "erfc"):
     _from_c_library(_name)
+
+
+@inlined
+def sinc_and_cos(x: Pack) -> tuple[Pack, Pack]:
+    """sin(x) / x and cos(x), for `x` in rad. Within ±π/2 they come from the half angle, with no division."""
+    square = 0.25 * x * x
+    sinc_half, cos_half = fma(square, _polynomial(square, _SIN), 1.0), _polynomial(square, _COS)
+    sinc, cos = sinc_half * cos_half, fma(2 * cos_half, cos_half, -1.0)
+    if rarely(square > 0.62):
+        return where(square > 0.62, np.sin(x) / x, sinc), where(square > 0.62, np.cos(x), cos)
+    return sinc, cos
 
 
 @inlined

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from outlierbench.lanes.pack import Pack, where
+from outlierbench.lanes.maths import sinc_and_cos
+from outlierbench.lanes.pack import Pack
 from outlierbench.lanes.record import Packs1
 from outlierbench.models.library.constant_velocity import white_acceleration
 from outlierbench.models.system import System, model
@@ -11,12 +12,12 @@ from outlierbench.parts import NonNegative, Positive, Vector
 
 def turn(x: Packs1, dt: float) -> tuple[Pack, ...]:
     """Eq. 36 in half angles, which loses no digits near ω = 0 and is exact there."""
-    east, east_speed, north, north_speed, rate = x[0], x[1], x[2], x[3], x[4]
-    half = rate * (dt / 2)
-    sin_half, cos_half = np.sin(half), np.cos(half)
-    chord = where(half == 0, dt, dt * sin_half / half)
+    half = x[4] * (dt / 2)
+    sinc_half, cos_half = sinc_and_cos(half)
+    sin_half, chord = half * sinc_half, dt * sinc_half
     along, across = chord * cos_half, chord * sin_half
     sin, cos = 2 * sin_half * cos_half, 1 - 2 * sin_half * sin_half
+    east, east_speed, north, north_speed, rate = x[0], x[1], x[2], x[3], x[4]
     return (
         east + along * east_speed - across * north_speed,
         cos * east_speed - sin * north_speed,
