@@ -49,6 +49,7 @@ class Points(Record):
     size: int  # The leading states that the function reads.
     mean_weight: Floats1
     root_weight: Floats1  # Roots of the weights in covariances.
+    pairs: int  # The first and last so many points mirror each other, one pair on each axis.
     point: Ints1  # For each entry of the unit points: its row, column and value.
     axis: Ints1
     coordinate: Floats1
@@ -65,6 +66,7 @@ def _sparse_points(rule: PointRule, n: int, order: int, size: int) -> dict[str, 
     return {
         "mean_weight": np.bincount(group.ravel(), mean_weight),
         "root_weight": np.sqrt(np.bincount(group.ravel(), cov_weight)),
+        "pairs": 0 if rule == "gauss-hermite" else size,
         "point": point,
         "axis": axis,
         "coordinate": merged[point, axis],
@@ -90,8 +92,12 @@ def make_points(model: Model, rule: PointRule, order: int, moment: Floats1) -> t
 @inlined
 def evaluate(points: Points, mean: Packs1, root: Packs2) -> None:
     """Fill `image` with the function's values at mean + L ξ, for each unit point ξ."""
-    x = points.x
-    for entry in range(len(points.point)):
+    x, pairs = points.x, points.pairs
+    for axis in range(pairs):
+        for i in range(points.size):
+            offset = points.coordinate[0] * root[i, axis]
+            x[axis, i], x[len(x) - 1 - axis, i] = mean[i] + offset, mean[i] - offset
+    for entry in range(pairs, len(points.point) - pairs):
         k, axis, coordinate = points.point[entry], points.axis[entry], points.coordinate[entry]
         base = x[k] if entry > 0 and points.point[entry - 1] == k else mean
         for i in range(points.size):

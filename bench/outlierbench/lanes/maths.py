@@ -42,6 +42,29 @@ _ATAN = (
     -0.3333333333332844,
     1.0,
 )
+# Chebyshev fits of sin(√u) / √u and cos(√u) on [0, 2.5], exact at 0.
+_SINC_WIDE = (
+    2.730402537561207e-15,
+    -7.643886158204389e-13,
+    1.605897465969838e-10,
+    -2.505210757580932e-08,
+    2.7557319218837673e-06,
+    -0.0001984126984125376,
+    0.008333333333333314,
+    -0.16666666666666666,
+    1.0,
+)
+_COS_WIDE = (
+    4.625701609891324e-14,
+    -1.146453049361302e-11,
+    2.0876625841954573e-09,
+    -2.755731768929377e-07,
+    2.4801587291829438e-05,
+    -0.001388888888885841,
+    0.041666666666666304,
+    -0.5,
+    1.0,
+)
 
 
 def _for_packs(*functions: Any) -> Callable[[Function], Function]:
@@ -223,12 +246,11 @@ for _name in ("erf", "erfc"):
 
 @inlined
 def sinc_and_cos(x: Pack) -> tuple[Pack, Pack]:
-    """sin(x) / x and cos(x), for `x` in rad. Within ±π/2 they come from the half angle, with no division."""
-    square = 0.25 * x * x
-    sinc_half, cos_half = fma(square, _polynomial(square, _SIN), 1.0), _polynomial(square, _COS)
-    sinc, cos = sinc_half * cos_half, fma(2 * cos_half, cos_half, -1.0)
-    if rarely(square > 0.62):
-        return where(square > 0.62, np.sin(x) / x, sinc), where(square > 0.62, np.cos(x), cos)
+    """sin(x) / x and cos(x), for `x` in rad. Within ±π/2 they need no division, and are right at 0."""
+    square = x * x
+    sinc, cos = _polynomial(square, _SINC_WIDE), _polynomial(square, _COS_WIDE)
+    if rarely(square > 2.5):
+        return where(square > 2.5, np.sin(x) / x, sinc), where(square > 2.5, np.cos(x), cos)
     return sinc, cos
 
 

@@ -14,9 +14,9 @@ def turn(x: Packs1, dt: float) -> tuple[Pack, ...]:
     """Eq. 36 in half angles, which loses no digits near ω = 0 and is exact there."""
     half = x[4] * (dt / 2)
     sinc_half, cos_half = sinc_and_cos(half)
-    sin_half, chord = half * sinc_half, dt * sinc_half
-    along, across = chord * cos_half, chord * sin_half
-    sin, cos = 2 * sin_half * cos_half, 1 - 2 * sin_half * sin_half
+    chord = dt * sinc_half
+    along, across = chord * cos_half, chord * (half * sinc_half)
+    sin, cos = x[4] * along, 1 - x[4] * across
     east, east_speed, north, north_speed, rate = x[0], x[1], x[2], x[3], x[4]
     return (
         east + along * east_speed - across * north_speed,
