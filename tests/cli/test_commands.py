@@ -165,3 +165,10 @@ def test_reproduce_writes_its_own_section_and_leaves_the_others(cli):
     assert figures("plots/wang") == {"fig2", "fig3a", "fig3b", "track"}
     table = pd.read_csv("results/wang/table1.csv").set_index("filter")
     assert table.loc["od-ckf", "published_ratio"] == pytest.approx(58.02 / 45.04) and table.loc["ckf", "ratio"] == 1
+
+
+def test_results_are_saved_even_if_nobody_reads_the_table():
+    command = [sys.executable, "-m", "outlierbench", "run", "radar", *SMALL, "-f", "ckf", "--out", "out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        process.stdout.close()
+    assert Path("out/summary.csv").exists()

@@ -94,8 +94,11 @@ def run(
     if out:
         check_folder(out, run_identity(loaded), force)
     result = api.run(loaded, jobs=jobs, progress=progress)
-    print(result, flush=True)
-    print(f"Wrote {result.save(out, force=force)}")
+    try:  # Saving comes first, so that a closed pipe loses nothing; a full disk still leaves the table.
+        folder = result.save(out, force=force)
+    finally:
+        print(result)
+    print(f"Wrote {folder}")
 
 
 @app.command()
