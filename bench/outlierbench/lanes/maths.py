@@ -270,7 +270,8 @@ def sigmoid(x: Pack) -> Pack:
 def log_add(a: Pack, b: Pack) -> tuple[Pack, Pack]:
     """log(eᵃ + eᵇ), and the share of eᵃ in that sum. NaN counts as −∞."""
     a, b = where(np.isnan(a), -np.inf, a), where(np.isnan(b), -np.inf, b)
-    lesser = np.exp(where(abs(a - b) < 100, -abs(a - b), -100.0))
+    is_near = abs(a - b) < 100  # Beyond, the lesser share is exactly 0, so that it cancels a huge residual.
+    lesser = where(is_near, np.exp(where(is_near, -abs(a - b), 0.0)), 0.0)
     return where(a > b, a, b) + np.log(1 + lesser), where(a > b, 1.0, lesser) / (1 + lesser)
 
 
