@@ -56,10 +56,6 @@ def _times(cell: Cell) -> Iterator[np.ndarray]:
         yield np.array([_seconds(cell, label, samples, weights) for label in cell.estimators])
 
 
-def _mean(values: np.ndarray) -> Estimate:
-    return Estimate(float(values.mean()), (values.sum() - values) / max(len(values) - 1, 1))
-
-
 def _context(cell: Cell) -> dict[str, Any]:
     """The columns that are the same for all estimators."""
     settings = cell.settings
@@ -105,7 +101,7 @@ class DensityComparison:
 def compare_densities(scenario: DensityScenario, threads: int, progress: bool | None) -> DensityComparison:
     """Run `scenario`. Errors are found on `threads` threads; times are those of one thread, with no other at work."""
     is_timed, scores = scenario.settings.measure == "time", []
-    summarise = Estimate.geometric_mean if is_timed else _mean
+    summarise = Estimate.geometric_mean if is_timed else Estimate.mean
     hidden = None if progress is None else not progress
     with tqdm(total=scenario.runs, desc=scenario.name, unit="run", leave=False, disable=hidden) as bar:
         for cell in scenario.cells:

@@ -21,10 +21,15 @@ class Estimate:
     replicates: np.ndarray
 
     @classmethod
+    def mean(cls, samples: np.ndarray) -> "Estimate":
+        """Of independent `samples`."""
+        return cls(float(samples.mean()), (samples.sum() - samples) / max(len(samples) - 1, 1))
+
+    @classmethod
     def geometric_mean(cls, samples: np.ndarray) -> "Estimate":
         """Of independent positive `samples`."""
-        logs = np.log(samples)
-        return cls(float(np.exp(logs.mean())), np.exp((logs.sum() - logs) / (len(logs) - 1)))
+        log = cls.mean(np.log(samples))
+        return cls(float(np.exp(log.value)), np.exp(log.replicates))
 
     def __truediv__(self, other: "Estimate") -> "Estimate":
         with np.errstate(all="ignore"):

@@ -13,9 +13,8 @@ from outlierbench.errors import InputError
 from outlierbench.experiments.metrics import Score, Tally, group_count
 from outlierbench.experiments.scoring import ChunkScore, Scorer
 from outlierbench.experiments.tracking import Cell
-from outlierbench.filters.base import Batch, Choice, worker_of
+from outlierbench.filters.base import Batch, Choice, filter_key, worker_of
 from outlierbench.filters.external import ONE_AT_A_TIME
-from outlierbench.lanes.random import root_key
 from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.simulation import REPORTED, simulator_of
 from outlierbench.threads import in_order, per_thread
@@ -92,7 +91,7 @@ def _run_chunk(task: tuple[Trial, int]) -> tuple[Trial, int, list[ChunkScore]]:
     simulator_of(cell.world, settings.steps).fill(
         settings.seed, trial.purpose, first, states, arrays["measurements"], labels
     )
-    batch = Batch(clock=trial.clock, key=root_key(settings.seed, f"filter {trial.purpose}"), first_run=first, **arrays)
+    batch = Batch(clock=trial.clock, key=filter_key(settings.seed, trial.purpose), first_run=first, **arrays)
     scorer = per_thread(("scorer", cell.model), lambda: Scorer(cell.model))
     scores = []
     for choice in trial.choices:

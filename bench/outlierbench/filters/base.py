@@ -10,9 +10,11 @@ import numpy as np
 from outlierbench.errors import InputError, unknown
 from outlierbench.lanes.inspection import fingerprint
 from outlierbench.lanes.pack import LANES
+from outlierbench.lanes.random import root_key
 from outlierbench.lanes.record import Record, Runs
 from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.model import Model
+from outlierbench.models.simulation import REPORTED
 from outlierbench.models.world import World
 from outlierbench.parts import NonNegative, Part, Positive, Registry, Table, checked
 from outlierbench.threads import per_thread
@@ -32,6 +34,11 @@ class Batch(Record):
     covs: Runs  # (runs, steps, n²)
     weights: Runs  # (runs, steps, m)
     failed: Runs  # (runs, 1, 1)
+
+
+def filter_key(seed: int, purpose: str = REPORTED) -> int:
+    """A batch's key: the filters' random streams are apart from the simulation's."""
+    return root_key(seed, f"filter {purpose}")
 
 
 def single_batch(model: Model, measurements: np.ndarray, key: int = 0) -> Batch:

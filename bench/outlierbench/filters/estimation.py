@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from outlierbench.errors import InputError
-from outlierbench.filters.base import Batch, Choice, worker_of
-from outlierbench.lanes.random import root_key
+from outlierbench.filters.base import Batch, Choice, filter_key, worker_of
 from outlierbench.models.arrays import as_floats
 from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
-from outlierbench.models.simulation import MAX_FLOATS, REPORTED, split_runs
+from outlierbench.models.simulation import MAX_FLOATS, split_runs
 from outlierbench.models.world import World
 from outlierbench.threads import share, thread_count
 
@@ -69,7 +68,7 @@ def filter_runs(
         "weights": np.empty((runs, steps, m)),
         "failed": np.empty((runs, 1, 1)),
     }
-    key = root_key(seed, f"filter {REPORTED}")
+    key = filter_key(seed)
 
     def work(some: slice) -> None:
         part = {name: array[some] for name, array in arrays.items()}

@@ -33,7 +33,6 @@ class Kind:
 Packs0: TypeAlias = Annotated[Any, Kind("packs", 0)]
 Packs1: TypeAlias = Annotated[Any, Kind("packs", 1)]
 Packs2: TypeAlias = Annotated[Any, Kind("packs", 2)]
-Packs3: TypeAlias = Annotated[Any, Kind("packs", 3)]
 Floats1: TypeAlias = Annotated[Any, Kind("floats", 1)]
 Floats2: TypeAlias = Annotated[Any, Kind("floats", 2)]
 Floats3: TypeAlias = Annotated[Any, Kind("floats", 3)]

@@ -7,18 +7,16 @@ import numpy as np
 from pydantic import Field
 
 from outlierbench.errors import InputError
-from outlierbench.filters.base import FILTERS, Batch, Choice, Filter, Worker, single_batch
+from outlierbench.filters.base import FILTERS, Batch, Choice, Filter, Worker, filter_key, single_batch
 from outlierbench.filters.coasting import with_coasting
 from outlierbench.filters.particles import bootstrap, marginalised
 from outlierbench.filters.particles.cloud import Tracker, make_tracker, track
 from outlierbench.filters.particles.estimates import Estimate, make_estimator
 from outlierbench.filters.particles.resampling import Scheme
-from outlierbench.lanes.random import root_key
 from outlierbench.lanes.record import call
 from outlierbench.models.clock import Clock
 from outlierbench.models.model import Model
 from outlierbench.models.noise import NOISE_LAWS, Noise
-from outlierbench.models.simulation import REPORTED
 from outlierbench.models.world import World
 from outlierbench.parts import NonNegative, Probability, parameters_of
 
@@ -167,7 +165,7 @@ def last_posterior(
     """A particle filter's states (N, n) and weights (N,) after one track of `measurements` (steps, m)."""
     assert isinstance(choice.part, ParticleFilter)
     worker = ParticleWorker(choice.part.tracker(model, choice.arguments))
-    worker(single_batch(model, measurements, root_key(seed, f"filter {REPORTED}")))
+    worker(single_batch(model, measurements, filter_key(seed)))
     cloud = worker.tracker.cloud
     return np.hstack(cloud.flat_particles)[: model.n, : cloud.count].T, cloud.flat_weight
 

@@ -40,8 +40,7 @@ def _table(scenario: TrackingScenario, data: Data, estimates: list[np.ndarray]) 
         _positions(scenario, choice, data.measurements[:2], threads=1)
         seconds = (time.perf_counter() - began) / data.measurements[:2, :, 0].size
         errors = np.linalg.norm(positions - data.states[..., :3], axis=2)
-        by_run = errors.mean(axis=1)
-        means.append(Estimate(by_run.mean(), (by_run.sum() - by_run) / (len(by_run) - 1)))
+        means.append(Estimate.mean(errors.mean(axis=1)))
         quantiles = {f"error_p{level}": np.percentile(errors, level) for level in (50, 75, 95)}
         ratio, in_wall = means[-1] / means[0], _in_wall(positions).mean()
         record = {"filter": choice.label, **means[-1].columns("error_mean"), **ratio.columns("ratio"), **quantiles}
