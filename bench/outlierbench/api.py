@@ -11,10 +11,12 @@ from outlierbench.experiments.density_scenario import DensityScenario
 from outlierbench.experiments.scenario import Scenario
 from outlierbench.experiments.scenario_files import nest, override, read_scenario
 from outlierbench.experiments.tracking import TrackingScenario
-from outlierbench.filters.estimation import Track, estimate
+from outlierbench.filters.estimation import estimate
 from outlierbench.filters.external import python_filter
+from outlierbench.filters.online import Online
 from outlierbench.filters.rules import update_rule, weight_rule
 from outlierbench.filters.step import Step
+from outlierbench.filters.tracks import Track
 from outlierbench.lanes.maths import digamma, sigmoid, wrap
 from outlierbench.models import simulation
 from outlierbench.models.model import Model
@@ -30,6 +32,7 @@ __all__ = [
     "Data",
     "Density",
     "Model",
+    "Online",
     "Scenario",
     "Step",
     "System",

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from outlierbench.filters.base import FILTERS, Choice
-from outlierbench.filters.estimation import Track, estimate
+from outlierbench.filters.estimation import estimate
+from outlierbench.filters.tracks import Track
 from outlierbench.lanes.callback import Rows, apply, select_arguments
 from outlierbench.lanes.inspection import explain
 from outlierbench.lanes.pack import LANES

@@ -8,6 +8,7 @@ from typing import Any
 
 from outlierbench.errors import InputError, unknown
 from outlierbench.parts import plain
+from outlierbench.text import read_text
 
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "scenarios" if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parents[1] / "scenarios"
@@ -86,11 +87,7 @@ def read_scenario(
     """The table of a built-in name or a path, laid over that of the scenario which it `extends`."""
     path = _find(source, folder, children)
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: expected UTF-8 text; save the file in that encoding") from None
+        table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
     parent = table.pop("extends", None)

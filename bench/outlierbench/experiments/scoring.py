@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from outlierbench.filters.base import Batch
-from outlierbench.lanes.access import gather, scatter
 from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import cholesky, dot, solve_lower
 from outlierbench.lanes.maths import wrap
 from outlierbench.lanes.pack import LANES, where
 from outlierbench.lanes.record import Floats2, Ints1, Packs1, Packs2, Record, Runs, packs
 from outlierbench.lanes.routine import Routine
+from outlierbench.lanes.transfer import gather, scatter
 from outlierbench.models.model import Model
 
 REJECTED_BELOW = 0.5
@@ -48,7 +48,7 @@ class _Job(Record):
 def _score_errors(job: _Job, first: int, t: int) -> None:
     error, root, n = job.error, job.root, len(job.error)
     for i in range(n):
-        difference = gather(job.batch.means, first, t, i) - gather(job.states, first, t, i)
+        difference = gather(job, job.batch.means, first, t, i) - gather(job, job.states, first, t, i)
         error[i] = wrap(difference) if job.is_angle[i] else difference
     groups = len(job.membership)
     for group in range(groups):
@@ -61,7 +61,7 @@ def _score_errors(job: _Job, first: int, t: int) -> None:
     if job.batch.covs.shape[2]:
         for i in range(n):
             for j in range(i + 1):
-                root[i, j] = gather(job.batch.covs, first, t, i * n + j)
+                root[i, j] = gather(job, job.batch.covs, first, t, i * n + j)
         cholesky(root, root, job.inverse, n, n)
         solve_lower(root, job.inverse, error, error)
         nees = dot(error, error)
@@ -72,8 +72,8 @@ def _score_errors(job: _Job, first: int, t: int) -> None:
 @inlined
 def _count_detections(job: _Job, first: int, t: int) -> None:
     for i in range(job.batch.weights.shape[2]):
-        weight = gather(job.batch.weights, first, t, i)
-        outlier = where(np.isnan(weight), 0.0, gather(job.outliers, first, t, i))
+        weight = gather(job, job.batch.weights, first, t, i)
+        outlier = where(np.isnan(weight), 0.0, gather(job, job.outliers, first, t, i))
         rejected = where(weight < REJECTED_BELOW, 1.0, 0.0)
         job.detections[0] += rejected * outlier
         job.detections[1] += rejected

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from outlierbench.errors import InputError, unknown
+from outlierbench.experiments.recording_settings import recording_settings
 from outlierbench.experiments.scenario import CommonSettings, Scenario
 from outlierbench.filters.base import FILTERS, Choice, Filter, parse_filter
 from outlierbench.models.model import Model
@@ -74,6 +75,7 @@ class Settings(CommonSettings):
     truth: dict[str, Any] = {}
     tuning: dict[str, Any] = {}
     tuned: list[dict[str, Any]] = []
+    recording: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def _split_name(table: Mapping[str, Any], where: str) -> tuple[str, dict[str, An
 class TrackingScenario(Scenario):
     """`model`, `noise`, `runs`, `steps`, `seed` and `filters` are the settings before any sweep."""
 
-    fixed_keys = (*Scenario.fixed_keys, "filters", "baseline", "tune", "tuning", "tuned")
+    fixed_keys = (*Scenario.fixed_keys, "filters", "baseline", "tune", "tuning", "tuned", "recording")
 
     def __init__(self, name: str, table: Mapping[str, Any]) -> None:
         super().__init__(name, table)
@@ -114,6 +116,7 @@ class TrackingScenario(Scenario):
 
         unswept, _ = self._check(self.table_at({}))
         self.model, self.world = self._world(unswept)
+        self.recording = recording_settings(self.settings.recording, has_prior="x0" in unswept.model)
         self.noise, self.runs, self.steps, self.seed = self.world.noise, unswept.runs, unswept.steps, unswept.seed
         self.cells = [self._cell(point) for point in self.points()]
         self._check_use_of_filters()
@@ -183,6 +186,8 @@ class TrackingScenario(Scenario):
         model, world = self._world(self.settings)
         table = dict(self.settings) | {"filters": self.filters, "tuning": dict(self.tuning)}
         table |= {"model": {"name": model.name, **model.parameters}, "noise": world.noise.table()}
+        if model.parameters["x0"] is not None:  # Once filled in, a default would pass for a prior that was chosen.
+            table["recording"] = self.settings.recording | {"start": self.recording.start}
         for part in (parse_filter(label)[0] for label in self.filters):
             if part.name not in Settings.model_fields:
                 own, scales = part.split(self._filter_tables.get(part.name, {}))

@@ -11,7 +11,8 @@ from outlierbench.errors import InputError, unknown
 from outlierbench.lanes.inspection import fingerprint
 from outlierbench.lanes.pack import LANES
 from outlierbench.lanes.random import root_key
-from outlierbench.lanes.record import Record, Runs
+from outlierbench.lanes.record import Floats1, Floats2, Record, Runs
+from outlierbench.lanes.width import NARROW, side_by_side
 from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.model import Model
 from outlierbench.models.simulation import REPORTED
@@ -34,6 +35,19 @@ class Batch(Record):
     covs: Runs  # (runs, steps, n²)
     weights: Runs  # (runs, steps, m)
     failed: Runs  # (runs, 1, 1)
+    first_step: int = 0  # Past 0, the worker goes on with the runs that it took side by side in its last call.
+    x0: Floats1 = None  # The prior, if it is not the model's.
+    p0: Floats2 = None
+
+    def starting_at(self, prior: tuple[np.ndarray, np.ndarray] | None) -> "Batch":
+        """This batch, with any mean (n,) and covariance (n, n) as its prior."""
+        if prior:
+            self.x0, self.p0 = map(np.ascontiguousarray, prior)
+        return self
+
+    def prior(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance that its runs start at."""
+        return (model.x0, model.p0) if self.x0 is None else (self.x0, self.p0)
 
 
 def filter_key(seed: int, purpose: str = REPORTED) -> int:
@@ -99,6 +113,10 @@ class Filter(Part):
     def for_steps(self, parameters: Mapping[str, Any], steps: int) -> Mapping[str, Any]:
         """The parameters for runs that are known to have `steps` steps."""
         return parameters
+
+    def steps_at_once(self, model: Model, parameters: Mapping[str, Any]) -> int | None:
+        """How many steps take a moment and little memory; None if it cannot take a track in pieces."""
+        return max(1, 2**18 // model.n**2) if self.is_compiled else None
 
     def check(self, model: Model, parameters: Mapping[str, Any]) -> None:
         """Refuse parameters that are wrong together, or wrong for `model`."""
@@ -193,7 +211,7 @@ class Choice:
 def _scaled_worker(model: Model, choice: Choice, q_scale: float = 1.0, r_scale: float = 1.0) -> Worker:
     if q_scale == r_scale == 1:
         return choice.part.worker(model, choice.arguments)
-    worker = choice.part.worker(model.replace(Q=q_scale * model.Q, R=r_scale * model.R), choice.arguments)
+    worker = choice.part.worker(model.scaled(q_scale, r_scale), choice.arguments)
 
     def run(batch: Batch) -> None:
         clock = batch.clock  # It holds the Q of each step, and other filters share it.
@@ -205,7 +223,14 @@ def _scaled_worker(model: Model, choice: Choice, q_scale: float = 1.0, r_scale: 
     return run
 
 
-def worker_of(model: Model, choice: Choice) -> Worker:
-    """This thread's worker for a filter on a model, made anew if a user's function has changed."""
-    identity = model.identity(), choice.part, fingerprint(choice.part.function), repr((choice.arguments, choice.scales))
-    return per_thread(identity, lambda: _scaled_worker(model, choice, **choice.scales))
+def worker_of(model: Model, choice: Choice, runs: int = LANES) -> Worker:
+    """This thread's worker for a filter on about `runs` runs of a model, made anew if a user's function has changed."""
+    part = choice.part
+    lanes = NARROW if runs <= NARROW and part.runs_together > 1 and part.is_compiled else LANES
+
+    def make() -> Worker:
+        with side_by_side(lanes):
+            return _scaled_worker(model, choice, **choice.scales)
+
+    identity = model.identity(), part, fingerprint(part.function), repr((choice.arguments, choice.scales)), lanes
+    return per_thread(identity, make)

@@ -1,34 +1,53 @@
-"""Running one filter over measurements, on all cores."""
+"""`estimate`: checking a user's arrays, and running one filter over them."""
 
 import numbers
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sized
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from outlierbench.errors import InputError
-from outlierbench.filters.base import Batch, Choice, filter_key, worker_of
+from outlierbench.errors import InputError, unknown
+from outlierbench.filters.base import Choice
+from outlierbench.filters.feed import Feed, make_feed
+from outlierbench.filters.tracks import Covariances, Track, filter_runs, filter_tracks
 from outlierbench.models.arrays import as_floats
-from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
-from outlierbench.models.simulation import MAX_FLOATS, split_runs
 from outlierbench.models.world import World
-from outlierbench.threads import share, thread_count
+from outlierbench.threads import in_order, thread_count
+
+Start = Literal["prior", "measurements"]
 
 
-@dataclass(frozen=True)
-class Track:
-    """A filter's estimates after each measurement. For a single track there is no `runs` axis."""
+def prepare(
+    model: Model, filter: str, start: Start, x0: Any, p0: Any, noise: Noise | None, seed: int
+) -> tuple[Model, Choice]:
+    """The model with any prior that was given, and the filter, from the arguments of those names."""
+    if not isinstance(model, Model):
+        raise InputError(
+            f"model: expected a Model, such as scenario.model or Model('coordinated-turn'); got {model!r:.80}"
+        )
+    if not isinstance(seed, numbers.Integral) or seed < 0:
+        raise InputError(f"seed: expected a whole number from 0, got {seed!r}")
+    if start not in get_args(Start):
+        raise unknown("start", start, get_args(Start))
+    prior = {key: value for key, value in (("x0", x0), ("p0", p0)) if value is not None}
+    if prior and start != "prior":
+        raise InputError(f"{' and '.join(prior)}: a track that starts from its measurements takes no prior")
+    model = model.replace(**prior) if prior else model
+    return model, Choice.of(filter, model, world=noise and World(model, noise))
 
-    mean: np.ndarray
-    """(runs, steps, n)"""
-    cov: np.ndarray | None
-    """(runs, steps, n, n); None if not asked for, NaN once a run has failed."""
-    weight: np.ndarray
-    """(runs, steps, m): 1 is a plain update, below 0.5 counts as rejected, NaN is a missing reading."""
-    failed: np.ndarray
-    """(runs,) booleans. A failed run's mean coasts on from its last valid state."""
+
+def to_radians(model: Model, measurements: np.ndarray) -> np.ndarray:
+    """`measurements` (..., m) whose angles are in degrees, in the model's units."""
+    return measurements * np.where(model.measurement_is_angle, np.pi / 180, 1.0)
+
+
+def _is_ragged(measurements: Any, m: int) -> bool:
+    """Whether it is a list of tracks of different lengths."""
+    if not isinstance(measurements, (list, tuple)) or not all(map(np.iterable, measurements)):
+        return False
+    return len(set(map(len, measurements))) > 1 and (m == 1 or as_floats(measurements[0], "measurements").ndim == 2)
 
 
 def _as_runs(values: Any, m: int) -> tuple[np.ndarray, bool]:
@@ -43,42 +62,6 @@ def _as_runs(values: Any, m: int) -> tuple[np.ndarray, bool]:
     return (array[None], True) if array.ndim == 2 else (array, False)
 
 
-def filter_runs(
-    model: Model,
-    choice: Choice,
-    clock: Clock,
-    measurements: np.ndarray,
-    outliers: np.ndarray | None = None,
-    *,
-    cov: bool,
-    threads: int,
-    seed: int = 1,
-) -> Track:
-    """Filter `measurements` (runs, steps, m). Only a reference is given `outliers`, as floats of that shape."""
-    runs, steps, m = measurements.shape
-    if runs * steps * (model.n + cov * model.n**2 + m) > MAX_FLOATS:
-        raise InputError(
-            f"measurements: {runs * steps:,} steps are too many to return at once; split the runs or set cov=False"
-        )
-    arrays = {
-        "measurements": measurements,
-        "outliers": measurements[:, :, :0] if outliers is None else outliers,
-        "means": np.empty((runs, steps, model.n)),
-        "covs": np.empty((runs, steps, model.n**2 if cov else 0)),
-        "weights": np.empty((runs, steps, m)),
-        "failed": np.empty((runs, 1, 1)),
-    }
-    key = filter_key(seed)
-
-    def work(some: slice) -> None:
-        part = {name: array[some] for name, array in arrays.items()}
-        worker_of(model, choice)(Batch(clock=clock, key=key, first_run=some.start, **part))
-
-    share(work, split_runs(runs, steps, threads, choice.part.runs_together), threads if choice.part.is_compiled else 1)
-    covs = arrays["covs"].reshape(runs, steps, model.n, model.n) if cov else None
-    return Track(arrays["means"], covs, arrays["weights"], arrays["failed"].ravel() > 0)
-
-
 def _labels(outliers: Any, shape: tuple[int, ...], is_single: bool, label: str) -> np.ndarray:
     if outliers is None:
         raise InputError(f"filter '{label}' is a reference and needs the true labels: pass outliers=")
@@ -90,6 +73,27 @@ def _labels(outliers: Any, shape: tuple[int, ...], is_single: bool, label: str) 
     return np.broadcast_to((labels != 0).astype(float).reshape(*shape[:2], -1), shape)
 
 
+def _length(value: Any) -> int:
+    return len(value) if isinstance(value, Sized) and np.iterable(value) else 0
+
+
+def _is_per_run(value: Any, shared_axes: int) -> bool:
+    """Whether `value` has more axes than one that all runs share."""
+    for _ in range(shared_axes + 1):
+        if isinstance(value, str) or not _length(value):
+            return False
+        value = value[0] if isinstance(value, (list, tuple)) else np.asarray(value)[0]
+    return True
+
+
+def _for_each(value: Any, name: str, runs: int, is_per_run: bool) -> list[Any]:
+    if value is None or not is_per_run:
+        return [value] * runs
+    if _length(value) != runs:
+        raise InputError(f"{name}: expected an entry for each of the {runs} tracks")
+    return list(value if isinstance(value, (list, tuple)) else np.asarray(value))
+
+
 def estimate(
     model: Model,
     measurements: Any,
@@ -99,6 +103,8 @@ def estimate(
     times: Any = None,
     inputs: Any = None,
     sensors: Any = None,
+    degrees: bool = False,
+    start: Start = "prior",
     x0: Any = None,
     p0: Any = None,
     outliers: Any = None,
@@ -106,31 +112,51 @@ def estimate(
     seed: int = 1,
     jobs: int | None = None,
 ) -> Track:
-    """Run `filter`, as in "od-ckf:iterations=5", over `measurements` (runs, steps, m) or (steps, m).
+    """Run `filter`, as in "od-ckf:iterations=5", over `measurements`. Each follows one prediction.
 
-    Measurements are in the model's units, angles in rad, and NaN means missing. Each follows one prediction.
-    `cov=False` skips the covariances. All runs share `times` (steps,), `inputs` (steps, k) and
-    `sensors` (steps, s), and the prior `x0` (n,), `p0` (n, n), which lies one `model.dt` before the first time.
-    A reference or trained filter needs the true `outliers` or the true `noise`, such as `scenario.noise`.
-    `seed` is for filters that draw random numbers.
+    Args:
+        measurements: (runs, steps, m), (steps, m), or a list of tracks of different lengths. NaN means missing.
+        cov: False skips the covariances.
+        times: (steps,) in the unit of `model.dt`, or datetimes or ISO 8601 text, which count in seconds.
+        inputs, sensors: (steps, k) and (steps, s). Like `times`, they may be given for each run instead.
+        degrees: whether measured angles are in degrees rather than rad. Estimates are in the model's units.
+        start: "prior" starts one `model.dt` before the first time, at `x0` (n,) and `p0` (n, n), by default
+            the model's. "measurements" starts each track where its own first measurements put it.
+        outliers, noise: the true labels, or the true law such as `scenario.noise`, for a reference or trained filter.
+        seed: for filters that draw random numbers.
+        jobs: the number of threads; by default all cores. It does not change the result.
     """
-    if not isinstance(model, Model):
-        raise InputError(
-            f"model: expected a Model, such as scenario.model or Model('coordinated-turn'); got {model!r:.80}"
-        )
-    if not isinstance(seed, numbers.Integral) or seed < 0:
-        raise InputError(f"seed: expected a whole number from 0, got {seed!r}")
-    prior = {key: value for key, value in (("x0", x0), ("p0", p0)) if value is not None}
-    model = model.replace(**prior) if prior else model
-    choice, (runs, is_single) = (
-        Choice.of(filter, model, world=noise and World(model, noise)),
-        _as_runs(measurements, model.m),
-    )
-    labels = (
-        _labels(outliers, runs.shape, is_single, filter) if choice.part.reference and not choice.knowledge else None
-    )
-    clock = make_clock(model, runs.shape[1], times, inputs, sensors)
-    track = filter_runs(model, choice, clock, runs, labels, cov=bool(cov), threads=thread_count(jobs), seed=int(seed))
-    if is_single:
-        return Track(track.mean[0], None if track.cov is None else track.cov[0], track.weight[0], track.failed[0])
-    return track
+    model, choice = prepare(model, filter, start, x0, p0, noise, seed)
+    threads, is_ragged = thread_count(jobs), _is_ragged(measurements, model.m)
+    covariances: Covariances = "full" if cov else "none"
+
+    def feed_of(values: Any, times: Any, inputs: Any, sensors: Any, outliers: Any) -> Feed:
+        runs, is_single = _as_runs(values, model.m)
+        needs_labels = choice.part.reference and not choice.knowledge
+        labels = _labels(outliers, runs.shape, is_single, filter) if needs_labels else None
+        feed = make_feed(model, to_radians(model, runs) if degrees else runs, times, inputs, sensors, labels)
+        return feed.started_from_measurements(model) if start == "measurements" else feed
+
+    tracks, is_single = (measurements, False) if is_ragged else _as_runs(measurements, model.m)
+    per_run = {"times": _is_per_run(times, 1), "inputs": _is_per_run(inputs, 2), "sensors": _is_per_run(sensors, 2)}
+    if is_single or not (is_ragged or start == "measurements" or any(per_run.values())):
+        feed = feed_of(tracks[0] if is_single else tracks, times, inputs, sensors, outliers)
+        track = filter_runs(model, choice, feed, covariances, threads, int(seed))
+        return _each_field(track, lambda field: field[0]) if is_single else track
+
+    given = {"times": times, "inputs": inputs, "sensors": sensors, "outliers": outliers}
+    columns = [_for_each(given[name], name, len(tracks), is_ragged or per_run.get(name, True)) for name in given]
+
+    def feed_of_track(index: int) -> Feed:
+        try:
+            return feed_of(tracks[index], *(column[index] for column in columns))
+        except InputError as error:
+            raise InputError(f"track {index}: {error}") from None
+
+    feeds = list(in_order(feed_of_track, range(len(tracks)), threads if start == "measurements" else 1))
+    track = filter_tracks(model, choice, feeds, covariances, threads, int(seed))
+    return track if is_ragged else _each_field(track, np.array)
+
+
+def _each_field(track: Track, change: Any) -> Track:
+    return Track(*(None if field is None else change(field) for field in vars(track).values()))

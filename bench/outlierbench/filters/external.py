@@ -1,5 +1,6 @@
 """Filters from other libraries: any Python callable from measurements to means."""
 
+import copy
 import inspect
 import threading
 from collections.abc import Callable, Mapping
@@ -11,11 +12,14 @@ from outlierbench.filters.base import FILTERS, Batch, Filter, Ranges, Worker
 from outlierbench.filters.coasting import with_coasting
 from outlierbench.lanes.callback import argument_names, select_arguments
 from outlierbench.lanes.inspection import explain, in_function
+from outlierbench.models.clock import LENGTH, TIME
 from outlierbench.models.model import Model
 from outlierbench.parts import parameters_of
 
 ONE_AT_A_TIME = threading.RLock()
 """Another library's code need not be thread-safe."""
+
+_PER_STEP = ("times", "intervals", "inputs", "sensors")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +33,10 @@ class PythonFilter(Filter):
         first_argument = next(iter(argument_names(self.function)))
 
         def run(batch: Batch) -> None:
-            offered = {**parameters, "model": model, "times": batch.clock.moments[:, 0]}
+            started, moments, inputs = copy.copy(model), batch.clock.moments, 2 + model.inputs.shape[1]
+            started.x0, started.p0 = batch.prior(model)
+            columns = moments[:, TIME], moments[:, LENGTH], moments[:, 2:inputs], moments[:, inputs:]
+            offered = {**parameters, "model": started, **dict(zip(_PER_STEP, map(np.array, columns), strict=True))}
             batch.weights[...] = batch.covs[...] = np.nan
             for index, measurements in enumerate(batch.measurements):
                 rng = np.random.default_rng([batch.key % 2**64, batch.first_run + index])
@@ -75,7 +82,8 @@ def _as_function(callable_: Callable[..., Any]) -> Callable[..., Any]:
 def python_filter(name: str, *, tune: Ranges | None = None) -> Callable[[Function], Function]:
     """Register a Python function from one run's measurements (steps, m) to its means (steps, n).
 
-    It may return (means, covariances (steps, n, n)) instead, and may take `model`, `times` and `rng` by name.
+    It may return (means, covariances (steps, n, n)) instead, and may take by name `model`, `rng`, and for each
+    step `times`, `intervals` (since the step before, or since the prior), `inputs` and `sensors`.
     A `LinAlgError`, an `ArithmeticError` or a mean that is not finite counts as a failed run.
     """
 
@@ -83,7 +91,7 @@ def python_filter(name: str, *, tune: Ranges | None = None) -> Callable[[Functio
         if inspect.isfunction(function) and not argument_names(function):
             raise in_function(function, "must take the measurements as its first argument")
         plain = function if inspect.isfunction(function) else _as_function(function)
-        FILTERS.add(PythonFilter(name, plain, parameters_of(plain, ("model", "times", "rng")), tune))
+        FILTERS.add(PythonFilter(name, plain, parameters_of(plain, ("model", "rng", *_PER_STEP)), tune))
         return function
 
     return register

@@ -16,16 +16,16 @@ from outlierbench.filters.points import (
     regress,
 )
 from outlierbench.filters.step import Internals, Step, subtract_from_reading, whiten
-from outlierbench.lanes.access import gather, scatter
 from outlierbench.lanes.callback import Callback, apply
 from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import cholesky, copy, dot
 from outlierbench.lanes.maths import wrap
-from outlierbench.lanes.pack import LANES, Pack, anywhere, where
-from outlierbench.lanes.record import Floats1, Floats2, Packs1, Record, call, packs
+from outlierbench.lanes.pack import Pack, anywhere, where
+from outlierbench.lanes.record import Floats1, Floats2, Packs1, Record, call, lanes_of, packs
 from outlierbench.lanes.routine import Routine
+from outlierbench.lanes.transfer import gather, scatter
 from outlierbench.models.arrays import lower_root
-from outlierbench.models.clock import advance
+from outlierbench.models.clock import LENGTH, advance
 from outlierbench.models.model import Model
 
 
@@ -48,8 +48,14 @@ class Loop(Record):
 @inlined
 def predict(loop: Loop, process_noise: Floats2) -> None:
     """Eqs 14–15."""
-    step = loop.step
-    evaluate(loop.motion, loop.last_mean, step.internals.root)
+    step, root = loop.step, loop.step.internals.root
+    if loop.moment[LENGTH] == 0:
+        copy(loop.last_mean, step.prior_mean)
+        for i in range(len(root)):
+            for j in range(i + 1):
+                step.prior_cov[i, j] = step.prior_cov[j, i] = dot(root[i], root[j])
+        return
+    evaluate(loop.motion, loop.last_mean, root)
     centre(loop.motion, step.prior_mean)
     covariance(loop.motion.image, process_noise, step.prior_cov)
 
@@ -133,17 +139,18 @@ def _write(loop: Loop, first: int, t: int, health: Pack) -> None:
 
 @Routine
 def run_loop(loop: Loop, _: int) -> None:
-    """Filter `loop.batch`, LANES runs at a time."""
+    """Filter `loop.batch`, a pack of runs at a time."""
     step, batch = loop.step, loop.batch
-    for first in range(0, len(batch.measurements), LANES):
-        copy(loop.x0, loop.last_mean)
-        copy(loop.p0_root, loop.step.internals.root)
+    for first in range(0, len(batch.measurements), lanes_of(loop)):
+        if batch.first_step == 0:
+            copy(loop.x0, loop.last_mean)
+            copy(loop.p0_root, loop.step.internals.root)
         health = 0.0
         for t in range(batch.measurements.shape[1]):
             predict(loop, advance(batch.clock, t, loop.moment))
             for i in range(len(step.outlier)):
-                step.internals.reading[i] = gather(batch.measurements, first, t, i)
-                step.outlier[i] = gather(batch.outliers, first, t, i) if batch.outliers.shape[2] else 0.0
+                step.internals.reading[i] = gather(loop, batch.measurements, first, t, i)
+                step.outlier[i] = gather(loop, batch.outliers, first, t, i) if batch.outliers.shape[2] else 0.0
             read(loop, step.internals.reading, t == 0)
             predict_measurement(loop)
             _correct(loop)
@@ -158,7 +165,7 @@ def work_arrays(model: Model, shapes: dict[str, str]) -> dict[str, np.ndarray]:
     extents = [[sizes[letter] for letter in shape] for shape in shapes.values()]
     counts = list(map(math.prod, extents))
     pieces = np.split(packs(sum(counts)), np.cumsum(counts))  # Side by side, they do not evict each other from cache.
-    return {name: piece.reshape(*extent, LANES) for name, piece, extent in zip(shapes, pieces, extents, strict=False)}
+    return {name: piece.reshape(*extent, -1) for name, piece, extent in zip(shapes, pieces, extents, strict=False)}
 
 
 _STEP_SHAPES = {
@@ -179,7 +186,7 @@ _INTERNAL_SHAPES = {
 
 
 def make_loop(model: Model, points: PointRule, order: int) -> Loop:
-    """A loop that lacks only its rule and a batch."""
+    """A loop that lacks only its rule, its prior and a batch."""
     moment = model.new_moment()
     motion, sensor = make_points(model, points, order, moment)
     internals = Internals(
@@ -195,23 +202,26 @@ def make_loop(model: Model, points: PointRule, order: int) -> Loop:
         step=Step(internals=internals, **work_arrays(model, _STEP_SHAPES)),
         motion=motion,
         moment=moment,
-        x0=model.x0,
-        p0_root=lower_root(model.p0),
         nominal_noise=model.R,
         zeros=np.zeros_like(model.R),
         **work_arrays(model, {"last_mean": "n"}),
     )
 
 
-def worker_for(loop: Loop, rule: Callback, may_keep_prior: bool = True) -> Worker:
+def worker_for(model: Model, loop: Loop, rule: Callback, may_keep_prior: bool = True) -> Worker:
     """Runs the loop with an update rule. Several workers of one thread can share a loop."""
     step, code, no_batch = loop.step, run_loop.address, Batch()
+    p0_root = lower_root(model.p0)
     # A rule that works on whole packs lets updates write the posterior in place.
     new_mean, new_cov = (packs(*a.shape[:-1]) if rule.by_lane else a for a in (step.mean, step.cov))
 
     def run(batch: Batch) -> None:
-        step.internals.set(new_mean=new_mean, new_cov=new_cov)
-        loop.set(rule=rule, may_keep_prior=may_keep_prior, batch=batch)
+        if batch.first_step == 0:
+            x0, p0 = batch.prior(model)
+            step.internals.set(new_mean=new_mean, new_cov=new_cov)
+            loop.set(rule=rule, may_keep_prior=may_keep_prior)
+            loop.set(x0=x0, p0_root=p0_root if p0 is model.p0 else lower_root(p0))
+        loop.batch = batch
         call(code, loop, 0)
         loop.batch = no_batch  # Workers are kept; the caller's arrays must not be.
 

@@ -15,6 +15,7 @@ from outlierbench.lanes.callback import Callback, Rows, apply, bind, select_argu
 from outlierbench.lanes.linalg import add_lower_product, dot
 from outlierbench.lanes.record import Packs1, Packs2, packs
 from outlierbench.lanes.trial import bind_after_trial
+from outlierbench.lanes.width import width
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Per
 from outlierbench.parts import Iterations, parameters_of
@@ -46,9 +47,9 @@ class GaussianFilter(Filter):
 
     def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
         points = parameters["points"], parameters["order"]
-        loop = per_thread((model.identity(), points), lambda: make_loop(model, *points))
+        loop = per_thread((model.identity(), points, width()), lambda: make_loop(model, *points))
         rule = self._bind(loop, model, {**parameters, **self._derived(model, parameters)})
-        return with_coasting(model, worker_for(loop, rule, self.may_keep_prior))
+        return with_coasting(model, worker_for(model, loop, rule, self.may_keep_prior))
 
     def _bind(self, loop: Loop, model: Model, parameters: Mapping[str, Any]) -> Callback:
         step = loop.step
@@ -65,7 +66,7 @@ def _take_trial_step(loop: Loop, model: Model) -> None:
     """Leave a typical step in the loop's arrays, as a rule would find it."""
     sensor, step = loop.step.internals.sensor, loop.step
     reading = np.array(evaluate_at(sensor, model.typical_state())[:, 0])
-    keep_prior = worker_for(loop, bind(_keep_prior, {"step": step}, [step.mean, step.cov, step.weight]))
+    keep_prior = worker_for(model, loop, bind(_keep_prior, {"step": step}, [step.mean, step.cov, step.weight]))
     keep_prior(single_batch(model, reading[None]))
 
 

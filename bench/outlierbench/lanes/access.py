@@ -1,4 +1,4 @@
-"""How compiled code reads a record, calls through an address, and moves runs in and out of lanes."""
+"""How compiled code reads a record and calls through an address."""
 
 import operator
 from typing import Any
@@ -22,10 +22,9 @@ from numba.extending import (
 
 from outlierbench.lanes.bits import WORD
 from outlierbench.lanes.compiling import OPTIONS
-from outlierbench.lanes.pack import LANES, VECTOR, pack, splat
-from outlierbench.lanes.record import Kind, Record, RecordType, call, is_by_lane, word
+from outlierbench.lanes.pack import PackType
+from outlierbench.lanes.record import Kind, Record, RecordType, call, is_by_lane, lanes_of, word
 
-_DOUBLE = ir.DoubleType()
 _TABLE_AND_LANE = ir.LiteralStructType([WORD, WORD])
 
 
@@ -63,15 +62,16 @@ _compare_words(operator.eq)
 _compare_words(operator.ne)
 
 
-def field_type(kind: Kind, by_lane: bool) -> Any:
-    """The Numba type of a field. One of `rows` appears as a single row."""
+def field_type(kind: Kind, owner: RecordType) -> Any:
+    """The Numba type of a field of `owner`. One of `rows` appears as a single row."""
     if kind.form in ("packs", "rows"):
         ndim = kind.ndim - (kind.form == "rows")
-        if by_lane:
+        if owner.by_lane:
             return types.Array(types.float64, ndim, "A") if ndim else types.float64
+        pack = PackType(owner.lanes)
         return types.Array(pack, ndim, "C", aligned=False) if ndim else pack
     if kind.record:
-        return RecordType(kind.record, by_lane)
+        return RecordType(kind.record, owner.lanes, owner.by_lane)
     if kind.form == "word":
         return word_type
     number = types.int64 if kind.form in ("int", "ints") else types.float64
@@ -98,7 +98,7 @@ def _read_field(context: Any, builder: Any, type_: RecordType, value: Any, name:
     builder.function.attributes.add("optsize")  # Loops over a record's arrays are short: unrolling only slows them.
     kind, offset = type_.record.kinds[name], type_.record.offsets[name]
     table, lane = _table_and_lane(builder, type_, value)
-    first, result = _read_word(builder, table, offset), field_type(kind, type_.by_lane)
+    first, result = _read_word(builder, table, offset), field_type(kind, type_)
     if kind.form in ("int", "word", "float"):
         return builder.bitcast(first, context.get_value_type(result))
     if kind.record:
@@ -114,7 +114,7 @@ def _read_field(context: Any, builder: Any, type_: RecordType, value: Any, name:
     if not shape:
         return builder.load(builder.bitcast(data, context.get_value_type(result).as_pointer()), align=8)
     array = context.make_array(result)(context, builder)
-    itemsize = 8 * LANES if result.dtype == pack else 8
+    itemsize = 8 * type_.lanes if isinstance(result.dtype, PackType) else 8
     data = builder.bitcast(data, array.data.type)
     context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
     return array._getvalue()
@@ -126,7 +126,7 @@ class _Fields(AttributeTemplate):
 
     def generic_resolve(self, type_: RecordType, name: str) -> Any:
         kind = type_.record.kinds.get(name)
-        return kind and field_type(kind, type_.by_lane)
+        return kind and field_type(kind, type_)
 
 
 lower_getattr_generic(RecordType)(_read_field)
@@ -138,7 +138,7 @@ def _write_pack(context: Any, builder: Any, signature: Any, args: Any, name: str
     if type_.record.kinds[name] != Kind("packs", 0):
         raise AttributeError(f"{name} cannot be replaced; assign to its elements, as in {name}[:] = ...")
     table, lane = _table_and_lane(builder, type_, args[0])
-    value = context.cast(builder, args[1], signature.args[1], field_type(Kind("packs"), type_.by_lane))
+    value = context.cast(builder, args[1], signature.args[1], field_type(Kind("packs"), type_))
     cell = builder.inttoptr(_read_word(builder, table, type_.record.offsets[name]), value.type.as_pointer())
     builder.store(value, cell if lane is None else builder.gep(cell, [lane]), align=8)
 
@@ -166,7 +166,7 @@ def with_methods(record: type[Record]) -> Any:
 @intrinsic
 def fields_in_row(typing: Any, record: Any, row: Any) -> Any:
     """All of a record's fields as a tuple, with `row` picked from those that are `rows`."""
-    result = types.Tuple([field_type(kind, record.by_lane) for kind in record.record.kinds.values()])
+    result = types.Tuple([field_type(kind, record) for kind in record.record.kinds.values()])
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = [_read_field(context, builder, record, args[0], name, args[1]) for name in record.record.kinds]
@@ -178,12 +178,14 @@ def fields_in_row(typing: Any, record: Any, row: Any) -> Any:
 @intrinsic
 def in_lane(typing: Any, record: Any, lane: Any) -> Any:
     """`record` as seen from one lane."""
-    result = RecordType(record.record, by_lane=True)
+    result = RecordType(record.record, record.lanes, by_lane=True)
     return result(record, types.int64), lambda context, builder, _, args: _with_lane(builder, *args)
 
 
 type_callable(is_by_lane)(lambda context: lambda record: types.boolean)
 lower_builtin(is_by_lane, RecordType)(lambda context, builder, sig, _: ir.IntType(1)(sig.args[0].by_lane))
+type_callable(lanes_of)(lambda context: lambda record: types.int64)
+lower_builtin(lanes_of, RecordType)(lambda context, builder, sig, _: WORD(sig.args[0].lanes))
 type_callable(call)(lambda context: lambda address, record, count: types.none)
 
 
@@ -194,63 +196,3 @@ def _call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     table, _ = _table_and_lane(builder, signature.args[1], args[1])
     builder.call(builder.inttoptr(args[0], type_.as_pointer()), [unused, unused, table, args[2]])
     return context.get_dummy_value()
-
-
-def _move_lanes(context: Any, builder: Any, signature: Any, args: Any, whole: Any, single: Any) -> None:
-    """Call `whole(pointer)` where the runs lie side by side in memory, else `single(lane, pointer)` for each."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    first, step, component = args[1:4]
-    runs = builder.sub(builder.extract_value(array.shape, 0), first)
-    strides = cgutils.unpack_tuple(builder, array.strides)
-    start = builder.bitcast(array.data, ir.IntType(8).as_pointer())
-    for index, stride in zip((first, step, component), strides, strict=True):
-        start = builder.gep(start, [builder.mul(index, stride)])
-
-    def cell(lane: Any) -> Any:
-        return builder.bitcast(builder.gep(start, [builder.mul(lane, strides[0])]), _DOUBLE.as_pointer())
-
-    with builder.if_else(builder.icmp_signed(">=", runs, WORD(LANES)), likely=True) as (full, partial):
-        with full, builder.if_else(builder.icmp_signed("==", strides[0], WORD(8))) as (adjacent, strided):
-            with adjacent:
-                whole(builder.bitcast(start, VECTOR.as_pointer()))
-            with strided:
-                for lane in range(LANES):
-                    single(WORD(lane), cell(WORD(lane)), True)
-        with partial, cgutils.for_range(builder, runs) as loop:
-            single(loop.index, cell(loop.index), False)
-
-
-@intrinsic
-def gather(typing: Any, array: Any, first: Any, step: Any, component: Any) -> Any:
-    """array[first : first + LANES, step, component] as a pack. Lanes past the last run repeat the first."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = cgutils.alloca_once(builder, VECTOR, zfill=True)
-
-        def single(lane: Any, pointer: Any, is_full: bool) -> None:
-            value = builder.load(pointer)
-            inserted = builder.insert_element(builder.load(result), value, lane)
-            if not is_full:
-                inserted = builder.select(builder.icmp_signed("==", lane, WORD(0)), splat(builder, value), inserted)
-            builder.store(inserted, result)
-
-        _move_lanes(
-            context, builder, signature, args, lambda p: builder.store(builder.load(p, align=8), result), single
-        )
-        return builder.load(result)
-
-    return pack(array, types.int64, types.int64, types.int64), emit
-
-
-@intrinsic
-def scatter(typing: Any, array: Any, first: Any, step: Any, component: Any, value: Any) -> Any:
-    """array[first : first + LANES, step, component] = value. Lanes past the last run are dropped."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def single(lane: Any, pointer: Any, is_full: bool) -> None:
-            builder.store(builder.extract_element(args[4], lane), pointer)
-
-        _move_lanes(context, builder, signature, args, lambda pointer: builder.store(args[4], pointer, align=8), single)
-        return context.get_dummy_value()
-
-    return types.none(array, types.int64, types.int64, types.int64, pack), emit

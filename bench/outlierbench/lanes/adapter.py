@@ -1,5 +1,6 @@
 """Compiling a plain function behind an address, for packs if they can express it and lane by lane if not."""
 
+import functools
 import logging
 import warnings
 from collections.abc import Callable
@@ -15,8 +16,7 @@ from outlierbench.lanes.access import fields_in_row, in_lane
 from outlierbench.lanes.cache import layer_of
 from outlierbench.lanes.compiling import OPTIONS, cached_dispatcher
 from outlierbench.lanes.inspection import explain, globals_used, is_users, refuse_global_randomness
-from outlierbench.lanes.pack import LANES
-from outlierbench.lanes.record import Record, address_of
+from outlierbench.lanes.record import Record, address_of, lanes_of
 from outlierbench.lanes.storing import spoil, store
 
 
@@ -102,7 +102,7 @@ def _lane_by_lane(function: Any) -> Callable[[Any, int], None]:
 
     def adapter(frame: Any, rows: int) -> None:
         for row in range(rows):
-            for lane in range(LANES):
+            for lane in range(lanes_of(frame)):
                 view = in_lane(frame, lane)
                 outputs = fields_in_row(view.outputs, row)
                 try:
@@ -111,6 +111,14 @@ def _lane_by_lane(function: Any) -> Callable[[Any, int], None]:
                     spoil(outputs)
 
     return adapter
+
+
+@functools.lru_cache(256)
+def _note_slowness(function: Any) -> None:
+    logging.getLogger("outlierbench").warning(
+        "note: %s branches on data or works on whole arrays, so it takes runs one at a time, which is slower",
+        function.__name__,
+    )
 
 
 def compile_adapter(function: Any, frame: type[Record]) -> tuple[Any, bool]:
@@ -135,8 +143,5 @@ def compile_adapter(function: Any, frame: type[Record]) -> tuple[Any, bool]:
             dispatcher = build(_lane_by_lane(function), _nrt=True)
         except Exception as error:
             raise explain(error, function.__code__.co_filename) from None
-    logging.getLogger("outlierbench").warning(
-        "note: %s branches on data or works on whole arrays, so it takes runs one at a time, which is slower",
-        function.__name__,
-    )
+    _note_slowness(function)
     return dispatcher, True

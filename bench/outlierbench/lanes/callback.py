@@ -15,6 +15,7 @@ from outlierbench.lanes.cache import digest
 from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.inspection import fingerprint, in_function, is_users
 from outlierbench.lanes.record import Kind, PackArray, Record, address_of, call
+from outlierbench.lanes.width import width
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def bind(function: Callable[..., Any], offered: Mapping[str, Any], outputs: Sequ
     arguments, results = _record_of(list(select_arguments(function, offered).values())), _record_of(outputs)
     kinds = Callback.kinds | {"arguments": _kind_of(arguments), "outputs": _kind_of(results)}
     frame = _record_class(tuple(kinds.items()))
-    key = fingerprint(function) if is_users(function) else function, frame
+    key = fingerprint(function) if is_users(function) else function, frame, width()
     if key not in _adapters:
         with compiler_lock.global_compiler_lock:
             if key not in _adapters:

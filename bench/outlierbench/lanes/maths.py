@@ -15,7 +15,7 @@ from numba.extending import overload
 
 from outlierbench.lanes.bits import c_library, from_exponent_field, has_bit, to_exponent_field
 from outlierbench.lanes.compiling import OPTIONS, Function, inlined
-from outlierbench.lanes.pack import Pack, everywhere, fma, pack, rarely, where
+from outlierbench.lanes.pack import Pack, PackType, everywhere, fma, lanes_among, rarely, where
 
 _TAN_PI_8 = math.tan(math.pi / 8)
 _TWO_TO_52 = 2.0**52
@@ -72,8 +72,8 @@ def _for_packs(*functions: Any) -> Callable[[Function], Function]:
 
     def register(implementation: Function) -> Function:
         def choose(*args: Any) -> Any:
-            numeric = all(arg == pack or isinstance(arg, types.Number) for arg in args)
-            fits = numeric and pack in args and len(args) == implementation.__code__.co_argcount
+            numeric = all(isinstance(arg, (PackType, types.Number)) for arg in args)
+            fits = numeric and lanes_among(args) and len(args) == implementation.__code__.co_argcount
             return implementation if fits else None
 
         for function in functions:

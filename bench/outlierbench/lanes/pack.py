@@ -1,4 +1,4 @@
-"""`pack`, a Numba number type that holds one float64 for each of LANES runs.
+"""`pack`, a Numba number type that holds one float64 for each of several runs.
 
 A 5-by-5 filter cannot fill a vector register, but runs side by side can. Scalar-looking code compiled
 for packs becomes vector instructions, whatever LLVM's loop vectoriser thinks of it.
@@ -26,8 +26,6 @@ LANES = int(os.environ.get("OUTLIERBENCH_LANES") or (32 if "+avx512f" in _FEATUR
 Pack: TypeAlias = Any
 """In annotations: a pack in compiled code, or a plain number where the same code runs on one."""
 
-VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_BOOLEANS = ir.VectorType(ir.IntType(1), LANES)
 _SCALARS = (types.Float, types.Integer, types.Boolean)
 
 
@@ -37,15 +35,21 @@ def processor() -> str:
     return f"{platform.machine()} {config.CPU_NAME or binding.get_host_cpu_name()}, {widest}"
 
 
-class PackType(types.Type):
+class _InLanes(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"{type(self).__name__.removesuffix('Type').lower()}{lanes}")
+
+
+class PackType(_InLanes):
     def can_convert_from(self, context: Any, other: Any) -> Any:
-        return Conversion.safe if isinstance(other, (*_SCALARS, MaskType)) else None
+        return Conversion.safe if isinstance(other, _SCALARS) or other == MaskType(self.lanes) else None
 
     def unify(self, context: Any, other: Any) -> Any:
         return self if isinstance(other, _SCALARS) else None
 
 
-class MaskType(types.Type):
+class MaskType(_InLanes):
     """What comparing packs gives. It has no truth value, so an `if` on data does not compile for packs."""
 
     def can_convert_from(self, context: Any, other: Any) -> Any:
@@ -55,32 +59,41 @@ class MaskType(types.Type):
         return self if isinstance(other, types.Boolean) else None
 
 
-pack, mask = PackType("pack"), MaskType("mask")
-register_model(PackType)(lambda manager, type_: models.PrimitiveModel(manager, type_, VECTOR))
-register_model(MaskType)(lambda manager, type_: models.PrimitiveModel(manager, type_, _BOOLEANS))
+def _vector_model(element: Any) -> Callable[..., Any]:
+    return lambda manager, type_: models.PrimitiveModel(manager, type_, ir.VectorType(element, type_.lanes))
 
 
-def splat(builder: Any, value: Any) -> Any:
+register_model(PackType)(_vector_model(ir.DoubleType()))
+register_model(MaskType)(_vector_model(ir.IntType(1)))
+
+
+def lanes_among(given: Any) -> int | None:
+    """The lanes of the first pack or mask among some Numba types; None if all are plain."""
+    return next((type_.lanes for type_ in given if isinstance(type_, _InLanes)), None)
+
+
+def splat(builder: Any, value: Any, lanes: int) -> Any:
     """An LLVM vector with `value` in every lane."""
-    vector = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    vector = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
     first = builder.insert_element(vector, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), lanes), None))
 
 
 @lower_cast(types.Boolean, PackType)
 @lower_cast(types.Number, PackType)
 def _pack_from_number(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return splat(builder, context.cast(builder, value, source, types.float64))
+    return splat(builder, context.cast(builder, value, source, types.float64), target.lanes)
 
 
 @lower_cast(types.Boolean, MaskType)
 def _mask_from_boolean(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return splat(builder, value)
+    return splat(builder, value, target.lanes)
 
 
 @lower_cast(MaskType, PackType)
 def _pack_from_mask(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return builder.select(value, VECTOR([1.0] * LANES), VECTOR(None))
+    vector = context.get_value_type(target)
+    return builder.select(value, vector([1.0] * target.lanes), vector(None))
 
 
 def _accepts(expected: Any, given: Any) -> bool:
@@ -88,21 +101,27 @@ def _accepts(expected: Any, given: Any) -> bool:
 
 
 def define(function: Any, inputs: tuple[Any, ...], result: Any, emit: Callable[..., Any]) -> None:
-    """Teach Numba `function` for any mix of packs and numbers. `emit(builder, *values)` writes its LLVM code."""
+    """Teach Numba `function` for any mix of packs and numbers. `emit(builder, *values)` writes its LLVM code.
+
+    Each input is `PackType` or `MaskType`; the result may be a plain type too.
+    """
 
     @infer_global(function)
     class Template(AbstractTemplate):
         def generic(self, args: Any, keywords: Any) -> Any:
-            fits = len(args) == len(inputs) and all(map(_accepts, inputs, args))
-            return signature(result, *inputs) if fits and (pack in args or mask in args) else None
+            if len(args) != len(inputs) or not (lanes := lanes_among(args)):
+                return None
+            expected, returned = [kind(lanes) for kind in inputs], result(lanes) if isinstance(result, type) else result
+            return signature(returned, *expected) if all(map(_accepts, expected, args)) else None
 
-    lower_builtin(function, *map(type, inputs))(lambda context, builder, _, args: emit(builder, *args))
+    lower_builtin(function, *inputs)(lambda context, builder, _, args: emit(builder, *args))
 
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *args: Any) -> Any:
-        type_ = ir.FunctionType(VECTOR, [VECTOR] * len(args))
-        return builder.call(cgutils.get_or_insert_function(builder.module, type_, f"llvm.{name}.v{LANES}f64"), args)
+        vector = args[0].type
+        type_, symbol = ir.FunctionType(vector, [vector] * len(args)), f"llvm.{name}.v{vector.count}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, type_, symbol), args)
 
     return emit
 
@@ -118,14 +137,16 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 def _reduction(name: str, *start: Any) -> Callable[..., Any]:
     def emit(builder: Any, x: Any) -> Any:
         type_ = ir.FunctionType(ir.DoubleType(), [value.type for value in (*start, x)])
-        function = cgutils.get_or_insert_function(builder.module, type_, f"llvm.vector.reduce.{name}.v{LANES}f64")
+        symbol = f"llvm.vector.reduce.{name}.v{x.type.count}f64"
+        function = cgutils.get_or_insert_function(builder.module, type_, symbol)
         return builder.call(function, [*start, x], fastmath=["reassoc"])
 
     return emit
 
 
 def _any_lane(builder: Any, condition: Any) -> Any:
-    return builder.icmp_unsigned("!=", builder.bitcast(condition, ir.IntType(LANES)), ir.IntType(LANES)(0))
+    bits = ir.IntType(condition.type.count)
+    return builder.icmp_unsigned("!=", builder.bitcast(condition, bits), bits(0))
 
 
 def _unlikely(builder: Any, condition: Any) -> Any:
@@ -169,16 +190,16 @@ def fma(a: Pack, b: Pack, c: Pack) -> Pack:
     return a * b + c
 
 
-_ONE, _TWO = (pack,), (pack, pack)
+_ONE, _TWO = (PackType,), (PackType, PackType)
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _form in (_name, "i" + _name):
-        define(getattr(operator, _form), _TWO, pack, _arithmetic(_instruction))
+        define(getattr(operator, _form), _TWO, PackType, _arithmetic(_instruction))
 for _name, _symbol in {"lt": "<", "gt": ">", "le": "<=", "ge": ">=", "eq": "=="}.items():
-    define(getattr(operator, _name), _TWO, mask, _comparison(_symbol))
-define(operator.ne, _TWO, mask, lambda builder, x, y: builder.fcmp_unordered("!=", x, y))
-define(operator.neg, _ONE, pack, ir.IRBuilder.fneg)
-define(operator.pos, _ONE, pack, lambda builder, x: x)
-define(float, _ONE, pack, lambda builder, x: x)
+    define(getattr(operator, _name), _TWO, MaskType, _comparison(_symbol))
+define(operator.ne, _TWO, MaskType, lambda builder, x, y: builder.fcmp_unordered("!=", x, y))
+define(operator.neg, _ONE, PackType, ir.IRBuilder.fneg)
+define(operator.pos, _ONE, PackType, lambda builder, x: x)
+define(float, _ONE, PackType, lambda builder, x: x)
 
 _INSTRUCTIONS: dict[str, tuple[Any, ...]] = {
     "fabs": (abs, np.abs, np.fabs, math.fabs),
@@ -189,12 +210,12 @@ _INSTRUCTIONS: dict[str, tuple[Any, ...]] = {
 }
 for _name, _functions in _INSTRUCTIONS.items():
     for _function in _functions:
-        define(_function, _ONE, pack, _llvm(_name))
+        define(_function, _ONE, PackType, _llvm(_name))
 for _function in (np.copysign, math.copysign):
-    define(_function, _TWO, pack, _llvm("copysign"))
+    define(_function, _TWO, PackType, _llvm("copysign"))
 for _function in (np.isnan, math.isnan):
-    define(_function, _ONE, mask, lambda builder, x: builder.fcmp_unordered("uno", x, x))
-define(fma, (pack, pack, pack), pack, _llvm("fmuladd"))
+    define(_function, _ONE, MaskType, lambda builder, x: builder.fcmp_unordered("uno", x, x))
+define(fma, (PackType, PackType, PackType), PackType, _llvm("fmuladd"))
 
 _LOGIC: dict[str, tuple[Any, ...]] = {
     "and_": (operator.and_, operator.iand, np.logical_and),
@@ -203,16 +224,16 @@ _LOGIC: dict[str, tuple[Any, ...]] = {
 }
 for _name, _functions in _LOGIC.items():
     for _function in _functions:
-        define(_function, (mask, mask), mask, getattr(ir.IRBuilder, _name))
+        define(_function, (MaskType, MaskType), MaskType, getattr(ir.IRBuilder, _name))
 for _function in (operator.invert, np.logical_not):
-    define(_function, (mask,), mask, ir.IRBuilder.not_)
+    define(_function, (MaskType,), MaskType, ir.IRBuilder.not_)
 for _function in (where, np.where):
-    define(_function, (mask, pack, pack), pack, ir.IRBuilder.select)
-define(anywhere, (mask,), types.boolean, _any_lane)
-define(everywhere, (mask,), types.boolean, lambda builder, x: builder.not_(_any_lane(builder, builder.not_(x))))
+    define(_function, (MaskType, PackType, PackType), PackType, ir.IRBuilder.select)
+define(anywhere, (MaskType,), types.boolean, _any_lane)
+define(everywhere, (MaskType,), types.boolean, lambda builder, x: builder.not_(_any_lane(builder, builder.not_(x))))
 define(lane_sum, _ONE, types.float64, _reduction("fadd", ir.DoubleType()(0)))
 define(lane_max, _ONE, types.float64, _reduction("fmax"))
-define(rarely, (mask,), types.boolean, _unlikely)
+define(rarely, (MaskType,), types.boolean, _unlikely)
 
 
 def _choose(condition: Any, yes: Any, no: Any) -> Any:
@@ -221,7 +242,7 @@ def _choose(condition: Any, yes: Any, no: Any) -> Any:
 
 def _for_scalars(function: Callable[..., Any], implementation: Callable[..., Any]) -> None:
     overload(function, strict=False, jit_options={"forceinline": True})(
-        lambda *args: None if pack in args or mask in args else implementation
+        lambda *args: None if lanes_among(args) else implementation
     )
 
 

@@ -7,6 +7,7 @@ not once per combination, and a call from Python costs a microsecond and release
 import ctypes
 import inspect
 import math
+import struct
 import typing
 import zlib
 from dataclasses import dataclass
@@ -15,10 +16,11 @@ from typing import Annotated, Any, ClassVar, TypeAlias
 import numpy as np
 from numba import types
 
-from outlierbench.lanes.pack import LANES
+from outlierbench.lanes.width import width
 
 SLOT = 7
 """Words per field: its value or address, then up to three extents and three strides."""
+_WORDS = [struct.Struct(f"{count}q") for count in range(SLOT + 1)]
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,10 @@ class PackArray(np.ndarray):
 
 def packs(*shape: int) -> PackArray:
     """Zeroed storage for packs, aligned so that no load straddles a cache line."""
-    size = math.prod(shape) * LANES
+    size = math.prod(shape) * width()
     raw = np.zeros(size + 8)
     start = -raw.ctypes.data % 64 // 8
-    return raw[start : start + size].reshape(*shape, LANES).view(PackArray)
+    return raw[start : start + size].reshape(*shape, width()).view(PackArray)
 
 
 def word(text: str) -> int:
@@ -103,8 +105,10 @@ class Record:
         self.set(**values)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if vars(self).get(name) is value:
+            return
         slot, offset = _slot(self.kinds[name], value), self.offsets[name]
-        self._table[offset : offset + len(slot)] = slot
+        _WORDS[len(slot)].pack_into(self._table.data, 8 * offset, *slot)
         vars(self)[name] = value  # Also keeps alive the memory that the table points to.
 
     def set(self, /, **values: Any) -> None:
@@ -141,9 +145,9 @@ def first_lane(value: Any) -> Any:
 class RecordType(types.Type):
     """A record in compiled code. With `by_lane`, its packs appear as the floats of one lane."""
 
-    def __init__(self, record: type[Record], by_lane: bool = False) -> None:
-        self.record, self.by_lane = record, by_lane
-        super().__init__(f"{record.__qualname__}{'.lane' * by_lane}")
+    def __init__(self, record: type[Record], lanes: int, by_lane: bool = False) -> None:
+        self.record, self.lanes, self.by_lane = record, lanes, by_lane
+        super().__init__(f"{record.__qualname__}.{lanes}{'.lane' * by_lane}")
 
     @property
     def key(self) -> Any:
@@ -165,9 +169,14 @@ def is_by_lane(record: Any) -> bool:
     return True
 
 
+def lanes_of(record: Any) -> int:
+    """Compiled only: the lanes of the record's packs, as a constant."""
+    raise NotImplementedError
+
+
 def address_of(dispatcher: Any, record: type[Record]) -> int:
     """Compile `dispatcher` as a function of a record and a whole number, and give its address."""
-    signature = (RecordType(record), types.int64)
+    signature = (RecordType(record, width()), types.int64)
     if signature not in dispatcher.overloads:
         dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]

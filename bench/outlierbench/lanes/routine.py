@@ -1,6 +1,5 @@
 """Routines: the package's own compiled functions of a record and a whole number."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from outlierbench.lanes.cache import layer_of
 from outlierbench.lanes.compiling import cached_dispatcher
 from outlierbench.lanes.record import Record, address_of, call
+from outlierbench.lanes.width import width
 
 
 class Routine:
@@ -16,11 +16,14 @@ class Routine:
     def __init__(self, function: Callable[[Any, int], None]) -> None:
         self._record = next(iter(inspect.signature(function).parameters.values())).annotation
         self._dispatcher = cached_dispatcher(function, layer_of(function), no_cpython_wrapper=True)
+        self._addresses: dict[int, int] = {}
 
-    @functools.cached_property
+    @property
     def address(self) -> int:
         """For a record's `int` field, through which compiled code can `call` the routine."""
-        return address_of(self._dispatcher, self._record)
+        if width() not in self._addresses:
+            self._addresses[width()] = address_of(self._dispatcher, self._record)
+        return self._addresses[width()]
 
     def __call__(self, record: Record, count: int = 0) -> None:
         call(self.address, record, count)

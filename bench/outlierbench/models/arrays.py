@@ -6,6 +6,8 @@ import numpy as np
 
 from outlierbench.errors import InputError
 from outlierbench.lanes.linalg import cholesky
+from outlierbench.lanes.record import Floats1, Floats3, Record
+from outlierbench.lanes.routine import Routine
 
 
 def as_floats(value: Any, name: str) -> np.ndarray:
@@ -28,27 +30,44 @@ def as_finite(value: Any, name: str, shape: tuple[int, ...] | None = None) -> np
     return array
 
 
+def as_covariances(values: Any, name: str, size: int, definite: bool = False) -> np.ndarray:
+    """Covariances (count, size, size) from matrices, their diagonals, or one variance each for all components."""
+    array = as_finite(values, name)
+    shape = array.shape[1:]
+    if shape in ((), (1,), (size,)):
+        array = array.reshape(len(array), 1, -1) * np.eye(size)
+    elif shape != (size, size):
+        raise InputError(f"{name}: expected shape {(size, size)}, {size} variances or one, got shape {shape}")
+    # Judged as correlations, since the components' units may differ by many orders of magnitude.
+    scale = np.sqrt(np.abs(np.einsum("kii->ki", array)))
+    scale[scale == 0] = 1e-100
+    correlation = array / scale[:, :, None] / scale[:, None]
+    if not np.abs(correlation - correlation.mT).max() <= 1e-8:
+        raise InputError(f"{name}: expected a symmetric covariance matrix")
+    if np.linalg.eigvalsh(correlation)[:, 0].min() < (1e-12 if definite else -1e-8):
+        raise InputError(f"{name}: expected a positive {'' if definite else 'semi-'}definite covariance matrix")
+    return (array + array.mT) / 2
+
+
 def as_covariance(value: Any, name: str, size: int, definite: bool = False) -> np.ndarray:
     """A (size, size) covariance from a matrix, its diagonal, or one variance for all components."""
-    array = as_finite(value, name)
-    if array.shape in ((1,), (size,)):
-        array = array * np.eye(size)
-    if array.shape != (size, size):
-        raise InputError(f"{name}: expected shape {(size, size)}, {size} variances or one, got shape {array.shape}")
-    # Judged as correlations, since the components' units may differ by many orders of magnitude.
-    scale = np.sqrt(np.abs(np.diag(array)))
-    scale[scale == 0] = 1e-100
-    correlation = array / scale[:, None] / scale
-    if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-8):
-        raise InputError(f"{name}: expected a symmetric covariance matrix")
-    if np.linalg.eigvalsh(correlation)[0] < (1e-12 if definite else -1e-8):
-        raise InputError(f"{name}: expected a positive {'' if definite else 'semi-'}definite covariance matrix")
-    return (array + array.T) / 2
+    return as_covariances(as_floats(value, name)[None], name, size, definite)[0]
+
+
+class _Factoring(Record):
+    covariances: Floats3
+    roots: Floats3
+    inverse: Floats1
+
+
+@Routine
+def _factor(job: _Factoring, _: int) -> None:
+    for k in range(len(job.roots)):
+        cholesky(job.covariances[k], job.roots[k], job.inverse, len(job.inverse), len(job.inverse))
 
 
 def lower_root(covariance: np.ndarray) -> np.ndarray:
-    """L with L Lᵀ = `covariance`, which may be singular."""
-    root = np.zeros_like(covariance)
-    with np.errstate(all="ignore"):
-        cholesky(covariance, root, np.zeros(len(root)), len(root), len(root))
-    return root
+    """L with L Lᵀ = `covariance` (..., n, n), which may be singular."""
+    stack = np.ascontiguousarray(covariance).reshape(-1, *covariance.shape[-2:])
+    _factor(job := _Factoring(covariances=stack, roots=np.zeros(stack.shape), inverse=np.zeros(stack.shape[1])))
+    return job.roots.reshape(covariance.shape)

@@ -4,18 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from outlierbench.errors import InputError
-from outlierbench.lanes.callback import argument_names
 from outlierbench.lanes.compiling import inlined_view
 from outlierbench.lanes.record import Floats1, Floats2, Floats3, Ints1, Record
 from outlierbench.models.arrays import as_finite
 from outlierbench.models.model import Model
 
+TIME, LENGTH = 0, 1
+"""A moment is t, dt, u and sensor, side by side. Where dt is 0, the state stays as it is."""
+
 
 class Clock(Record):
     """Made by `make_clock`."""
 
-    moments: Floats2  # (steps, 2 + k + s): t, dt, u, sensor
+    moments: Floats2  # (steps, 2 + k + s)
     process_noises: Floats3  # One Q for each distinct dt.
     which_noise: Ints1  # (steps,)
 
@@ -36,29 +37,27 @@ def _rows(given: Any, default: np.ndarray, name: str, steps: int) -> np.ndarray:
     return as_finite(rows[:, None] if rows.ndim == 1 else rows, name, shape)
 
 
-def _step_lengths(model: Model, times: np.ndarray) -> np.ndarray:
-    lengths = np.concatenate([[model.dt], np.diff(times)])
-    if (lengths < 0).any():
-        step = np.argmax(lengths < 0)
-        raise InputError(f"times: run backwards at index {step}, from {times[step - 1]} to {times[step]}")
-    if "dt" not in argument_names(model.system.move) and not np.allclose(lengths, model.dt):
-        raise InputError(f"times: model '{model.name}' moves in fixed steps of dt = {model.dt}, but these differ")
-    return lengths
-
-
-def make_clock(model: Model, steps: int, times: Any = None, inputs: Any = None, sensors: Any = None) -> Clock:
-    """The clock for `times` (steps,), by default dt, 2 dt, …. The prior lies one `model.dt` before the first."""
+def even_moments(model: Model, steps: int, inputs: Any = None, sensors: Any = None) -> np.ndarray:
+    """The moments (steps, 2 + k + s) at dt, 2 dt, …, with `inputs` (steps, k) and `sensors` (steps, s)."""
     moments = np.empty((steps, len(model.new_moment())))
-    if times is None:
-        moments[:, 0], moments[:, 1] = model.dt * np.arange(1, steps + 1), model.dt
-        noises, which = model.Q[None], np.zeros(steps, np.int64)
-    else:
-        moments[:, 0] = as_finite(times, "times", (steps,))
-        moments[:, 1] = _step_lengths(model, moments[:, 0])
-        lengths, which = np.unique(moments[:, 1], return_inverse=True)
-        noises = np.array([model.process_noise(length) for length in lengths])
+    moments[:, TIME], moments[:, LENGTH] = model.dt * np.arange(1, steps + 1), model.dt
     if moments.shape[1] > 2 or inputs is not None or sensors is not None:
         moments[:, 2:] = np.hstack(
             [_rows(inputs, model.inputs, "inputs", steps), _rows(sensors, model.sensors, "sensors", steps)]
         )
+    return moments
+
+
+def clock_of(model: Model, moments: np.ndarray) -> Clock:
+    """The clock that shows `moments`."""
+    lengths, which = moments[:, LENGTH], np.zeros(len(moments), np.int64)
+    if len(lengths) > 1 and (lengths != lengths[0]).any():
+        lengths, which = np.unique(lengths, return_inverse=True)
+        return Clock(moments=moments, process_noises=model.process_noises(lengths), which_noise=which)
+    noises = model.Q[None] if lengths[0] == model.dt else model.process_noises(lengths[:1])
     return Clock(moments=moments, process_noises=noises, which_noise=which)
+
+
+def make_clock(model: Model, steps: int) -> Clock:
+    """The clock of a simulated run."""
+    return clock_of(model, even_moments(model, steps))

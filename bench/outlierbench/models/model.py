@@ -1,5 +1,6 @@
 """A model with its parameters set and its arrays checked, ready to simulate or filter."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Hashable, Sequence
@@ -13,6 +14,7 @@ from outlierbench.lanes.inspection import explain, fingerprint, in_function, is_
 from outlierbench.lanes.record import packs
 from outlierbench.lanes.trial import bind_after_trial
 from outlierbench.models.arrays import as_covariance, as_finite, as_floats
+from outlierbench.models.process_noise import growth_of
 from outlierbench.models.system import MODELS, REPLACEABLE, System
 
 MAX_SIZE = 200
@@ -38,7 +40,8 @@ class Model:
         self.x0 = as_finite(self.x0, "model.x0", (self.n,))
         self.p0 = as_covariance(system.p0, "model.p0", self.n)
         self.R = as_covariance(system.R, "model.R", self.m, definite=True)
-        self.Q = self.process_noise(self.dt)
+        self.process_noises = growth_of(system.Q, self.n, self.dt)
+        self.Q = as_covariance(self.process_noise(self.dt), "model.Q", self.n)
         for array in (self.x0, self.p0, self.Q, self.R):
             array.flags.writeable = False  # Workspaces are built from them once.
 
@@ -53,6 +56,7 @@ class Model:
         self.state_is_angle = np.isin(self.states, system.angles).astype(np.int64)
         self.measurement_is_angle = np.isin(self.measurements, system.angles).astype(np.int64)
         self.inputs, self.sensors = _per_step(system.inputs, "inputs"), _per_step(system.sensors, "sensors")
+        self.follows_dt = "dt" in argument_names(system.move)
 
     def __repr__(self) -> str:
         given = "".join(f", {key}={value!r}" for key, value in self.parameters.items() if value is not None)
@@ -90,14 +94,26 @@ class Model:
         """The same model with some parameters changed."""
         return Model(self.name, **{**self.parameters, **parameters})
 
+    def scaled(self, q_scale: float, r_scale: float) -> "Model":
+        """The same model with Q, at every length of step, and R so many times as large."""
+        model = copy.copy(self)
+        model.process_noises = lambda lengths: q_scale * self.process_noises(lengths)
+        model.Q, model.R = q_scale * self.Q, r_scale * self.R
+        return model
+
     def process_noise(self, dt: float) -> np.ndarray:
         """Q (n, n) for a step of length `dt`. A constant Q is taken to grow in proportion to the step."""
-        if not callable(self.system.Q):
-            return as_covariance(self.system.Q, "model.Q", self.n) * (dt / self.dt)
-        try:
-            return as_covariance(self.system.Q(dt), "model.Q", self.n)
-        except Exception as error:
-            raise explain(error, self.system.Q.__code__.co_filename) if is_users(self.system.Q) else error from None
+        return self.process_noises(np.array([dt], float))[0]
+
+    @functools.cached_property
+    def vague_prior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre (n,) and the spread (n,) of a recorded track's state, before any measurement."""
+        if self.system.vague is None:
+            factor = np.where(np.isin(range(self.n), self.groups["pos"]), 100, 10)
+            return self.x0, np.maximum(np.abs(self.x0) + factor * np.sqrt(np.diag(self.p0 + self.Q)), 1e-30)
+        if (vague := as_finite(self.system.vague, "model.vague", (2, self.n)))[1].min() <= 0:
+            raise InputError("model.vague: expected a centre and a positive spread")
+        return vague[0], vague[1]
 
     @functools.cached_property
     def sensed(self) -> int:

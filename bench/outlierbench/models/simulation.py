@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from outlierbench.errors import InputError
-from outlierbench.lanes.access import scatter
 from outlierbench.lanes.callback import Callback, apply
 from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.generator import Generator
@@ -17,6 +16,7 @@ from outlierbench.lanes.pack import LANES, Pack, where
 from outlierbench.lanes.random import as_key, fill_normal, fork, forks, root_key, uniform
 from outlierbench.lanes.record import Floats1, Floats2, Ints1, Packs1, Packs2, Record, Runs, packs
 from outlierbench.lanes.routine import Routine
+from outlierbench.lanes.transfer import scatter
 from outlierbench.lanes.trial import bind_after_trial
 from outlierbench.models.arrays import lower_root
 from outlierbench.models.clock import Clock, advance, make_clock

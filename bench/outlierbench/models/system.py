@@ -24,13 +24,17 @@ class System:
     move: Callable[..., Any]
     measure: Callable[..., Any]
     Q: Any
-    """(n, n) per step of the model's `dt`, or a function of `dt`. It may be singular."""
+    """(n, n) per step of the model's `dt`; the coefficients (powers, n, n) of dt, dt², …; or a function of `dt`,
+    which Python calls for each distinct step. It may be singular."""
     R: Any
     """(m, m), positive definite. It sets m unless `measurements` does."""
     x0: Any
     """(n,) prior mean, which sets n."""
     p0: Any
     """(n, n) prior covariance. It may be singular."""
+    vague: Any = None
+    """(centre (n,), spread (n,)): roughly where a recorded track may start. Its measurements overrule that.
+    By default about x0, within |x0| and ten times the prior's standard deviation, a hundred for the position."""
     states: Sequence[str] = ()
     measurements: Sequence[str] = ()
     position: Sequence[str | int] = ()
@@ -58,6 +62,8 @@ class System:
     """(rows, k) control inputs, a row per step, repeated as needed."""
     sensors: Any = None
     """(rows, s) sensor data, such as an anchor's position, a row per step, repeated as needed."""
+    sensor_names: Sequence[str] = ()
+    """The columns that a recording's sensor data are in, unless its scenario names others."""
 
 
 Builder = TypeVar("Builder", bound=Callable[..., System])

@@ -64,12 +64,14 @@ def rbpf(
 class ParticleWorker:
     """Filters batches a run at a time. Afterwards `tracker.cloud` is the last run's last posterior."""
 
-    def __init__(self, tracker: Tracker) -> None:
-        self.tracker, self._code = tracker, track.address
+    def __init__(self, model: Model, tracker: Tracker) -> None:
+        self._model, self.tracker, self._code = model, tracker, track.address
         self._clock: Clock | None = None
 
     def __call__(self, batch: Batch) -> None:
         tracker: Any = self.tracker
+        if batch.first_step == 0:
+            tracker.filter.start_at(*batch.prior(self._model))
         if batch.clock is not self._clock:
             tracker.filter.follow(batch.clock)
         tracker.batch, self._clock = batch, batch.clock
@@ -86,6 +88,9 @@ class ParticleFilter(Filter):
     def __init__(self, name: str, function: Callable[..., Tracker], reference: bool = False) -> None:
         super().__init__(name, function, parameters_of(function), None, reference)
 
+    def steps_at_once(self, model: Model, parameters: Mapping[str, Any]) -> int:
+        return max(1, 2**24 // (model.n**2 * max(parameters["particles"], 64)))
+
     def check(self, model: Model, parameters: Mapping[str, Any]) -> None:
         width = model.n + model.m + (model.n**2 // 2 if self.function is rbpf else 0)
         if parameters["particles"] * width > _MAX_FLOATS:
@@ -98,7 +103,7 @@ class ParticleFilter(Filter):
         return self.function(model, **parameters)
 
     def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
-        return with_coasting(model, ParticleWorker(self.tracker(model, parameters)))
+        return with_coasting(model, ParticleWorker(model, self.tracker(model, parameters)))
 
 
 class _AnyLikelihood(ParticleFilter):
@@ -164,7 +169,7 @@ def last_posterior(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A particle filter's states (N, n) and weights (N,) after one track of `measurements` (steps, m)."""
     assert isinstance(choice.part, ParticleFilter)
-    worker = ParticleWorker(choice.part.tracker(model, choice.arguments))
+    worker = ParticleWorker(model, choice.part.tracker(model, choice.arguments))
     worker(single_batch(model, measurements, filter_key(seed)))
     cloud = worker.tracker.cloud
     return np.hstack(cloud.flat_particles)[: model.n, : cloud.count].T, cloud.flat_weight

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outlierbench.filters.particles.cloud import START, Cloud, make_cloud, sampled_part
+from outlierbench.filters.particles.cloud import START, Cloud, make_cloud
 from outlierbench.filters.particles.likelihood import Likelihood, make_likelihood, take_reading, weigh
 from outlierbench.lanes.callback import Callback, apply
 from outlierbench.lanes.compiling import inlined
@@ -12,7 +12,8 @@ from outlierbench.lanes.pack import LANES
 from outlierbench.lanes.random import fill_normal, forks
 from outlierbench.lanes.record import Floats1, Floats2, Floats3, Ints1, Packs1, Packs2, Record, packs
 from outlierbench.lanes.routine import Routine
-from outlierbench.models.clock import Clock
+from outlierbench.models.arrays import lower_root
+from outlierbench.models.clock import LENGTH, Clock
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
 
@@ -36,9 +37,13 @@ class Bootstrap(Record):
     q_roots: Floats3
     which_noise: Ints1
 
+    def start_at(self, x0: np.ndarray, p0: np.ndarray) -> None:
+        """Take the prior."""
+        self.set(x0=x0, p0_root=lower_root(p0))
+
     def follow(self, clock: Clock) -> None:
         """Take the process noise of each step from `clock`."""
-        self.set(q_roots=sampled_part(clock.process_noises, list(range(len(self.x0)))), which_noise=clock.which_noise)
+        self.set(q_roots=lower_root(clock.process_noises), which_noise=clock.which_noise)
 
 
 @inlined
@@ -59,7 +64,9 @@ def propagate(filter: Bootstrap, t: int) -> None:
         take_reading(filter.likelihood, cloud.reading)
     for first in range(0, len(cloud.particles), _BLOCK):
         rows = min(_BLOCK, len(cloud.particles) - first)
-        if t != START:
+        if t != START and cloud.moment[LENGTH] == 0:
+            copy(cloud.survivors[first : first + rows], filter.moved)
+        elif t != START:
             copy(cloud.survivors[first : first + rows], x)
             filter.rng.key = forks(cloud.key[0], first * LANES)
             apply(filter.move, rows)
@@ -92,6 +99,4 @@ def make_bootstrap(model: Model, count: int, noise: Noise) -> Bootstrap:
         x=x,
         moved=moved,
         draws=packs(model.n),
-        x0=model.x0,
-        p0_root=sampled_part(np.array([model.p0]), list(range(model.n)))[0],
     )

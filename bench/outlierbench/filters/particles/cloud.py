@@ -11,7 +11,6 @@ from outlierbench.lanes.pack import LANES, lane_max, lane_sum, where
 from outlierbench.lanes.random import as_key, fork
 from outlierbench.lanes.record import Floats1, Floats2, Floats3, Ints1, Packs1, Packs2, Record, call, packs
 from outlierbench.lanes.routine import Routine
-from outlierbench.models.arrays import lower_root
 from outlierbench.models.clock import advance
 from outlierbench.models.model import Model
 
@@ -157,14 +156,15 @@ def track(tracker: Tracker, run: int) -> None:
     batch, cloud = tracker.batch, tracker.cloud
     run_key = fork(as_key(batch.key), batch.first_run + run)
     batch.failed[run, 0, 0], cloud.key[0] = 0.0, fork(run_key, 0)
-    for k in range(len(cloud.flat_log_weight)):
-        cloud.flat_log_weight[k] = 0.0 if k < cloud.count else -np.inf
-    call(tracker.propagate, tracker.filter, START)
+    if batch.first_step == 0:
+        for k in range(len(cloud.flat_log_weight)):
+            cloud.flat_log_weight[k] = 0.0 if k < cloud.count else -np.inf
+        call(tracker.propagate, tracker.filter, START)
     is_alive = True
     for t in range(batch.measurements.shape[1]):
         if is_alive:
-            cloud.key[0] = fork(run_key, t + 1)
-            if t > 0 and cloud.effective_size[0] <= tracker.threshold * cloud.count:
+            cloud.key[0] = fork(run_key, batch.first_step + t + 1)
+            if batch.first_step + t > 0 and cloud.effective_size[0] <= tracker.threshold * cloud.count:
                 _resample(tracker, fork(cloud.key[0], -1))
             else:
                 _carry_over(cloud)
@@ -216,10 +216,3 @@ def make_tracker(
         ends=np.zeros(count, np.int64),
         ancestors=np.zeros(count + 1, np.int64),
     )
-
-
-def sampled_part(covariances: np.ndarray, states: list[int], share: float = 1.0) -> np.ndarray:
-    """For each covariance (n, n), the G (n, k) whose G Gᵀ is `share` of what the k `states` explain of it."""
-    order = [*states, *(i for i in range(covariances.shape[1]) if i not in states)]
-    roots = np.array([lower_root(covariance[np.ix_(order, order)]) for covariance in covariances])
-    return np.ascontiguousarray(np.sqrt(share) * roots[:, np.argsort(order), : len(states)])

@@ -10,7 +10,7 @@ import numpy as np
 
 from outlierbench.filters.gaussian import Loop, accept, make_loop, predict, predict_measurement, read
 from outlierbench.filters.particles.balanced import draw_balanced
-from outlierbench.filters.particles.cloud import START, Cloud, make_cloud, sampled_part
+from outlierbench.filters.particles.cloud import START, Cloud, make_cloud
 from outlierbench.filters.step import Step, innovate
 from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import copy, dot
@@ -40,15 +40,24 @@ class Marginalised(Record):
     remainders: Floats3  # Q − G Gᵀ
     which_noise: Ints1
 
+    def start_at(self, x0: np.ndarray, p0: np.ndarray) -> None:
+        """Split the prior as the process noise is split."""
+        factors, remainders = self._split(p0[None])
+        self.prior_factor = factors[0]
+        self.loop.set(x0=x0, p0_root=lower_root(remainders[0]))
+
     def follow(self, clock: Clock) -> None:
         """Split the process noise of each step of `clock`."""
-        factors = sampled_part(clock.process_noises, list(self.sampled), self.share)
-        self.set(factors=factors, remainders=_remainder(clock.process_noises, factors), which_noise=clock.which_noise)
+        self.factors, self.remainders = self._split(clock.process_noises)
+        self.which_noise = clock.which_noise
 
-
-def _remainder(covariances: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    remainders = covariances - factors @ factors.mT
-    return np.where(np.abs(remainders) > 1e-13 * np.abs(covariances), remainders, 0)  # Rounding must not go negative.
+    def _split(self, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each (n, n), the G (n, k) whose G Gᵀ is `share` of what the k sampled states explain; and the rest."""
+        order = np.r_[self.sampled, np.delete(np.arange(covariances.shape[1]), self.sampled)]
+        roots = lower_root(covariances[:, order][:, :, order])[:, np.argsort(order), : len(self.sampled)]
+        factors = np.ascontiguousarray(np.sqrt(self.share) * roots)
+        rest = covariances - factors @ factors.mT
+        return factors, np.where(np.abs(rest) > 1e-13 * np.abs(covariances), rest, 0)  # Rounding must not go negative.
 
 
 @inlined
@@ -122,8 +131,7 @@ def propagate(filter: Marginalised, t: int) -> None:
 
 def make_marginalised(model: Model, count: int, ratio: float, inflation: float, kept: float) -> Marginalised:
     """`count` Gaussians that expect a share `ratio` of outliers, and keep a share `kept` of the sampled noise."""
-    loop, factor = make_loop(model, "cubature", 3), sampled_part(np.array([model.p0]), model.sampled, 1 - kept)
-    loop.p0_root = lower_root(_remainder(np.array([model.p0]), factor)[0])
+    loop = make_loop(model, "cubature", 3)
     loop.step.internals.set(new_mean=loop.step.mean, new_cov=loop.step.cov)
     cloud = make_cloud(model, count, model.n + model.n * (model.n + 1) // 2, loop.moment)
     return Marginalised(
@@ -136,5 +144,4 @@ def make_marginalised(model: Model, count: int, ratio: float, inflation: float, 
         draws=packs(len(model.sampled)),
         noise=packs(len(model.sampled), len(cloud.weight)),
         basis=packs(1 + model.n + len(model.sampled), len(cloud.weight)),
-        prior_factor=factor[0],
     )

@@ -41,19 +41,16 @@ def coordinated_turn(
     x0: Vector = [-10000.0, 10.0, 5000.0, -5.0, -0.053],
 ) -> System:
     """A turning target seen in range (m) and bearing (rad); q1 in m²/s³, q2 in rad²/s³."""
-
-    def process_noise(dt: float) -> np.ndarray:
-        noise = np.zeros((5, 5))
-        noise[:4, :4], noise[4, 4] = white_acceleration(q1, dt), q2 * dt
-        return noise
-
+    noise = np.zeros((3, 5, 5))
+    noise[:, :4, :4], noise[0, 4, 4] = white_acceleration(q1), q2
     return System(
         move=turn,
         measure=range_and_bearing,
-        Q=process_noise,
+        Q=noise,
         R=[range_sd**2, bearing_sd**2],
         x0=x0,
-        p0=process_noise(1.0),
+        p0=noise.sum(axis=0),
+        vague=([0] * 5, [1e5, 100, 1e5, 100, 0.05]),
         states=("x", "vx", "y", "vy", "turn_rate"),
         measurements=("range", "bearing"),
         position=("x", "y"),

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from outlierbench.filters.estimation import filter_runs
-from outlierbench.models.clock import make_clock
+from outlierbench.filters.feed import make_feed
+from outlierbench.filters.tracks import filter_runs
 from outlierbench.models.library.curves import FAMILIES
 from outlierbench.models.simulation import simulate
 from outlierbench.report.studies.hilal_results import KF, LARGE, LAWS, LSTM, SMALL, TOLD, Results, part_of
@@ -32,11 +32,8 @@ def _draw_example(above: Any, below: Any, results: Results, law: str, family: st
     cell = results.cell(law, family)
     model, settings, choices = cell.model, cell.settings, {choice.label: choice for choice in cell.choices}
     data = simulate(cell.world, min(settings.runs, _CANDIDATES), settings.steps, settings.seed, threads=1)
-    clock, truths = make_clock(model, settings.steps), data.states[..., 0]
-    estimates = {
-        label: filter_runs(model, choices[label], clock, data.measurements, cov=False, threads=1).mean[..., 0]
-        for label in labels
-    }
+    feed, truths = make_feed(model, data.measurements), data.states[..., 0]
+    estimates = {label: filter_runs(model, choices[label], feed).mean[..., 0] for label in labels}
     run = np.argsort(((estimates[LSTM] - truths) ** 2).sum(axis=1))[len(truths) // 2]
     truth, readings = truths[run], data.measurements[run, :, 0]
 

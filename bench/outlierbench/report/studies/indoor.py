@@ -10,9 +10,9 @@ from matplotlib.patches import Rectangle
 from outlierbench.experiments.intervals import Estimate
 from outlierbench.experiments.tracking import TrackingScenario
 from outlierbench.filters.base import Choice
-from outlierbench.filters.estimation import filter_runs
+from outlierbench.filters.feed import make_feed
 from outlierbench.filters.library.particle import last_posterior
-from outlierbench.models.clock import make_clock
+from outlierbench.filters.tracks import filter_runs
 from outlierbench.models.library.indoor import ACCESS_POINTS, STOREY, WALKWAYS, footing
 from outlierbench.models.simulation import Data, simulate
 from outlierbench.report.claims import estimate_text
@@ -24,8 +24,9 @@ _NAMES = {"mean": "Weighted mean", "heaviest": "Heaviest particle", "kde": "High
 
 
 def _positions(scenario: TrackingScenario, choice: Choice, measurements: np.ndarray, threads: int) -> np.ndarray:
-    clock = make_clock(scenario.model, measurements.shape[1])
-    track = filter_runs(scenario.model, choice, clock, measurements, cov=False, threads=threads, seed=scenario.seed)
+    track = filter_runs(
+        scenario.model, choice, make_feed(scenario.model, measurements), threads=threads, seed=scenario.seed
+    )
     return track.mean[..., :3]
 
 

@@ -11,8 +11,8 @@ from outlierbench.experiments.intervals import Estimate
 from outlierbench.experiments.scoring import REJECTED_BELOW
 from outlierbench.experiments.tracking import TrackingScenario
 from outlierbench.filters.base import Choice
-from outlierbench.filters.estimation import Track, filter_runs
-from outlierbench.models.clock import make_clock
+from outlierbench.filters.feed import make_feed
+from outlierbench.filters.tracks import Track, filter_runs
 from outlierbench.models.simulation import Data, simulate
 from outlierbench.report.claims import claims_table, estimate_text
 from outlierbench.report.studies.wang_claims import OD, PRINTED, wang_claims
@@ -28,8 +28,8 @@ _TIMING_ROUNDS = 15
 
 
 def _estimate(scenario: TrackingScenario, data: Data, label: str) -> Track:
-    model, clock = scenario.model, make_clock(scenario.model, scenario.steps)
-    return filter_runs(model, Choice.of(label, model), clock, data.measurements, cov=False, threads=1)
+    model = scenario.model
+    return filter_runs(model, Choice.of(label, model), make_feed(model, data.measurements))
 
 
 def _times(scenario: TrackingScenario, data: Data) -> dict[str, Estimate]:

@@ -1,0 +1,112 @@
+"""Measurements as a filter takes them: each at its moment, and from the prior that they start at."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from outlierbench.errors import InputError
+from outlierbench.filters.start import fit_start
+from outlierbench.models.arrays import as_finite
+from outlierbench.models.clock import LENGTH, TIME, even_moments
+from outlierbench.models.model import Model
+from outlierbench.timestamps import is_stamp, nanoseconds
+
+MAX_FILLED_STEPS = 10_000_000
+_JITTER = 0.01  # Of a step.
+_BACKWARDS = "run backwards"
+
+
+class TimeError(InputError):
+    """A time that no filter can reach from the one before. A caller that knows its row can say so instead."""
+
+    def __init__(self, index: int, what: str, detail: str) -> None:
+        super().__init__(f"times: {what} at index {index}, {detail}")
+        self.index, self.problem, self.is_backwards = index, f"times {what}, {detail}", what == _BACKWARDS
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Runs that share their moments."""
+
+    measurements: np.ndarray
+    """(runs, steps, m)"""
+    outliers: np.ndarray
+    """(runs, steps, m) floats; without components unless a reference needs them."""
+    moments: np.ndarray
+    """(steps, 2 + k + s)"""
+    rows: np.ndarray | None = None
+    """The step of each row that was given, negative before the start; None if rows and steps are the same."""
+    prior: tuple[np.ndarray, np.ndarray] | None = None
+    """The mean (n,) and covariance (n, n) before the first step, if they are not the model's."""
+
+    def step_of_rows(self) -> np.ndarray:
+        """`rows`, spelled out."""
+        return np.arange(len(self.moments)) if self.rows is None else self.rows
+
+    def started(self, step: int, mean: np.ndarray, cov: np.ndarray) -> "Feed":
+        """From `step` on, with a prior at that step's own time."""
+        moments, rows = self.moments[step:].copy(), self.step_of_rows() - step if step else self.rows
+        moments[:1, LENGTH] = 0
+        return Feed(self.measurements[:, step:], self.outliers[:, step:], moments, rows, (mean, cov))
+
+    def started_from_measurements(self, model: Model) -> "Feed":
+        """A single run, from the state that its first measurements give."""
+        return self.started(*fit_start(model, self.measurements[0], self.moments))
+
+
+def steps_between(model: Model, times: np.ndarray, first_index: int = 0) -> np.ndarray:
+    """How many of the model's steps lie between consecutive `times`, which are checked."""
+    lengths = np.diff(times)
+
+    def refuse(is_wrong: np.ndarray, what: str, why: str = "") -> None:
+        if is_wrong.any():
+            k = int(is_wrong.argmax())
+            raise TimeError(first_index + k + 1, what, f"from {times[k]:.15g} to {times[k + 1]:.15g}{why}")
+
+    refuse(lengths < 0, _BACKWARDS)
+    if model.follows_dt:
+        return lengths > 0
+    counts = np.rint(lengths / model.dt)
+    why = f"; model '{model.name}' moves in fixed steps of dt = {model.dt:g}"
+    refuse(np.abs(lengths / model.dt - counts) > _JITTER, "are no whole number of steps apart", why)
+    refuse(np.cumsum(np.maximum(counts - 1, 0)) > MAX_FILLED_STEPS, f"skip over {MAX_FILLED_STEPS:,} steps", why)
+    return counts.astype(np.int64)
+
+
+def with_fixed_steps(feed: Feed, counts: np.ndarray, dt: float) -> Feed:
+    """An empty step for each that the times skip. It has the inputs of the row that follows."""
+    feed.moments[1:, LENGTH] = dt * (counts > 0)
+    if (counts <= 1).all():
+        return feed
+    repeats = np.r_[1, np.maximum(counts, 1)]
+    rows, moments = np.cumsum(repeats) - 1, np.repeat(feed.moments, repeats, axis=0)
+    moments[:, TIME] -= dt * (np.repeat(rows, repeats) - np.arange(len(moments)))
+    measurements = np.full((len(feed.measurements), len(moments), feed.measurements.shape[2]), np.nan)
+    measurements[:, rows] = feed.measurements
+    outliers = np.repeat(feed.outliers, repeats, axis=1)
+    return dataclasses.replace(feed, measurements=measurements, outliers=outliers, moments=moments, rows=rows)
+
+
+def make_feed(
+    model: Model,
+    measurements: np.ndarray,
+    times: Any = None,
+    inputs: Any = None,
+    sensors: Any = None,
+    outliers: np.ndarray | None = None,
+) -> Feed:
+    """`measurements` (runs, steps, m) at `times` (steps,), from the model's prior, one `model.dt` before the first."""
+    steps = measurements.shape[1]
+    labels = measurements[:, :, :0] if outliers is None else outliers
+    feed = Feed(measurements, labels, even_moments(model, steps, inputs, sensors))
+    if times is None:
+        return feed
+    if is_stamp(times):
+        stamps = nanoseconds(times)
+        times = (stamps - stamps[0]) / 1e9
+    times = as_finite(times, "times", (steps,))
+    counts = steps_between(model, times)
+    feed.moments[:, TIME], feed.moments[1:, LENGTH] = times, np.diff(times)
+    return feed if model.follows_dt else with_fixed_steps(feed, counts, model.dt)

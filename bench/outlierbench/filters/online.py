@@ -1,0 +1,127 @@
+"""A filter that takes one measurement at a time."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from outlierbench.errors import InputError
+from outlierbench.filters.base import Batch, filter_key, worker_of
+from outlierbench.filters.estimation import Start, prepare, to_radians
+from outlierbench.filters.feed import Feed, steps_between, with_fixed_steps
+from outlierbench.filters.start import start_window
+from outlierbench.filters.tracks import Track
+from outlierbench.models.arrays import as_finite, as_floats
+from outlierbench.models.clock import LENGTH, TIME, clock_of
+from outlierbench.models.model import Model
+from outlierbench.models.noise import Noise
+from outlierbench.timestamps import is_stamp, nanoseconds
+
+
+class Online:
+    """`update` gives what `estimate`, with the same arguments, gives for the last of the measurements so far."""
+
+    def __init__(
+        self,
+        model: Model,
+        filter: str = "od-ckf",
+        *,
+        degrees: bool = False,
+        start: Start = "prior",
+        x0: Any = None,
+        p0: Any = None,
+        noise: Noise | None = None,
+        seed: int = 1,
+    ) -> None:
+        model, choice = prepare(model, filter, start, x0, p0, noise, seed)
+        if not choice.part.is_compiled or (choice.part.reference and not choice.knowledge):
+            raise InputError(f"filter '{filter}' needs whole tracks or their labels, so it cannot run online")
+        self.model = model = copy.copy(model)  # Work arrays are kept per model, and these must be its alone.
+        self._worker = worker_of(model, choice, runs=1)
+        self._units = to_radians(model, np.ones(model.m)) if degrees else np.ones(model.m)
+        self._moments = model.new_moment()[None]
+        self._batch = Batch(
+            key=filter_key(int(seed)),
+            clock=clock_of(model, self._moments),
+            measurements=np.empty((1, 1, model.m)),
+            outliers=np.empty((1, 1, 0)),
+            means=np.full((1, 1, model.n), np.nan),
+            covs=np.full((1, 1, model.n**2), np.nan),
+            weights=np.full((1, 1, model.m), np.nan),
+            failed=np.zeros((1, 1, 1)),
+        )
+        self._rows, self._steps, self._time = 0, 0, math.nan
+        self._kind_of_time: str | None = None
+        self._origin = 0
+        # Every step so far, for as long as a new reading can still change where the track starts.
+        self._early: list[tuple[np.ndarray, np.ndarray]] | None = [] if start == "measurements" else None
+
+    def update(self, measurement: Any, time: Any = None, *, input: Any = None, sensor: Any = None) -> Track:
+        """Take a `measurement` (m,), with NaN where it is missing, and give the mean (n,), cov (n, n) and weight (m,).
+
+        `time`, `input` (k,) and `sensor` (s,) are one row of `estimate`'s. A call that is refused changes nothing.
+        """
+        model, batch = self.model, self._batch
+        reading = as_floats(measurement, "measurement")
+        if reading.size != model.m or reading.ndim > 1:
+            raise InputError(f"measurement: expected shape ({model.m},), got {reading.shape}")
+        moment = np.empty(self._moments.shape[1])
+        self._fill(moment[2 : 2 + model.inputs.shape[1]], input, model.inputs, "input")
+        self._fill(moment[2 + model.inputs.shape[1] :], sensor, model.sensors, "sensor")
+        for step in self._steps_to(reading * self._units, moment, time):
+            self._take(*step)
+        self._rows, self._time = self._rows + 1, moment[TIME]
+        cov = batch.covs.reshape(model.n, model.n).copy()
+        return Track(batch.means[0, 0].copy(), cov, batch.weights[0, 0].copy(), batch.failed[0, 0, 0] > 0)
+
+    def _fill(self, part: np.ndarray, given: Any, default: np.ndarray, name: str) -> None:
+        if given is not None or part.size:
+            part[:] = default[self._rows % len(default)] if given is None else as_finite(given, name, part.shape)
+
+    def _seconds(self, time: Any) -> float:
+        kind = "no time" if time is None else "a number" if isinstance(time, float) or not is_stamp(time) else "a date"
+        if self._rows and kind != self._kind_of_time:
+            raise InputError(f"time: expected {self._kind_of_time}, as with the first measurement; got {time!r:.80}")
+        self._kind_of_time = kind
+        if kind == "a date":
+            [stamp] = nanoseconds(np.array([time]))
+            self._origin = self._origin if self._rows else stamp
+            return float((stamp - self._origin) / 1e9)
+        if time is None:
+            return self.model.dt * (self._rows + 1)
+        return time if isinstance(time, float) and math.isfinite(time) else float(as_finite(time, "time", (1,))[0])
+
+    def _steps_to(self, reading: np.ndarray, moment: np.ndarray, time: Any) -> Any:
+        """The steps, each a reading and its moment, that lead to this one."""
+        model, now = self.model, self._seconds(time)
+        moment[TIME], moment[LENGTH] = now, now - self._time if self._rows and time is not None else model.dt
+        if not self._rows or time is None or (model.follows_dt and now >= self._time):
+            return [(reading, moment)]
+        counts = steps_between(model, np.array([self._time, now]), self._rows - 1)
+        pair = np.stack([reading, reading])[None]
+        feed = with_fixed_steps(Feed(pair, pair[:, :, :0], np.stack([moment, moment])), counts, model.dt)
+        return zip(feed.measurements[0, 1:], feed.moments[1:], strict=True)
+
+    def _take(self, reading: np.ndarray, moment: np.ndarray) -> None:
+        if self._early is None:
+            return self._step(reading, moment)
+        self._early.append((reading, moment))
+        if not np.isfinite(reading).any():
+            return self._step(reading, moment) if self._steps else None
+        readings, moments = map(np.array, zip(*self._early, strict=True))
+        feed = Feed(readings[None], readings[None, :, :0], moments).started_from_measurements(self.model)
+        self._steps, self._early = 0, None if start_window(self.model, readings)[1] else self._early
+        self._batch.starting_at(feed.prior)
+        for step in zip(feed.measurements[0], feed.moments, strict=True):
+            self._step(*step)
+        return None
+
+    def _step(self, reading: np.ndarray, moment: np.ndarray) -> None:
+        batch = self._batch
+        if moment[LENGTH] != self._moments[0, LENGTH]:
+            batch.clock = clock_of(self.model, moments := moment[None].copy())
+            self._moments = moments
+        self._moments[0], batch.measurements[0, 0], batch.first_step = moment, reading, self._steps
+        self._worker(batch)
+        self._steps += 1

@@ -1,0 +1,208 @@
+"""Where a recorded track starts: the state that best explains its first measurements.
+
+One reading seldom fixes a state, and it may be an outlier. So this is a robust Gauss–Newton fit to several,
+through the model's own functions, from many guesses side by side.
+"""
+
+import numpy as np
+
+from outlierbench.lanes.callback import Callback, apply
+from outlierbench.lanes.compiling import inlined
+from outlierbench.lanes.linalg import cholesky, copy, solve
+from outlierbench.lanes.maths import wrap
+from outlierbench.lanes.pack import LANES, Pack, where
+from outlierbench.lanes.record import Floats1, Floats2, Ints1, Packs1, Packs2, Record, Runs, packs
+from outlierbench.lanes.routine import Routine
+from outlierbench.lanes.transfer import gather, scatter
+from outlierbench.models.clock import LENGTH, TIME
+from outlierbench.models.model import Model
+from outlierbench.threads import per_thread
+
+_READINGS_PER_STATE = 5
+_MAX_WINDOW = 2000  # Steps.
+_LEAD = 0.25  # Of the window's duration: how far back from its first reading the fit is trusted.
+_GUESSES, _ITERATIONS = 16, 20
+_DOF = 4.0
+
+
+class _Fit(Record):
+    move: Callback
+    measure: Callback
+    moment: Floats1
+    moments: Floats2
+    readings: Floats2  # (steps, m)
+    drift: Floats2  # (steps, n) standard deviations of the process noise since the start
+    variance: Floats1  # (m,)
+    is_angle: Ints1
+    centre: Floats1  # The vague prior.
+    spread: Floats1
+    guesses: Runs  # (guesses, 1, n)
+    found: Runs  # (guesses, n + 2, n): the cost, the state, and its information matrix
+    x: Packs2  # (2n + 1, n): the state; then each component nudged; then each drifted
+    moved: Packs2
+    predicted: Packs2
+    state: Packs1
+    best: Packs1
+    direction: Packs1
+    nudge: Packs1
+    slope: Packs1
+    pull: Packs1
+    information: Packs2
+    inverse: Packs1
+
+
+@inlined
+def _student(distance2: Pack, dof: float) -> tuple[Pack, Pack]:
+    """The negative log density and its least-squares weight."""
+    return (dof + 1) / 2 * np.log(1 + distance2 / dof), (dof + 1) / (dof + distance2)
+
+
+@inlined
+def _difference(fit: _Fit, i: int, value: Pack) -> Pack:
+    """From the predicted component i to `value`."""
+    return wrap(value - fit.predicted[0, i]) if fit.is_angle[i] else value - fit.predicted[0, i]
+
+
+@inlined
+def _add_reading(fit: _Fit, i: int, reading: float, is_convex: bool, worth: float) -> Pack:
+    n, residual = len(fit.state), _difference(fit, i, reading)
+    variance = 0 * residual + fit.variance[i]
+    for a in range(n):
+        fit.slope[a] = _difference(fit, i, fit.predicted[1 + a, i]) / fit.nudge[a]
+        variance += _difference(fit, i, fit.predicted[1 + n + a, i]) ** 2
+    distance2 = min(residual * residual / variance, 1e200)
+    cost, weight = _student(distance2, _DOF)
+    if is_convex:
+        cost, weight = np.sqrt(1 + distance2), 1 / np.sqrt(1 + distance2)
+    for a in range(n):
+        weighted = where(distance2 < 1e200, worth * weight / variance * fit.slope[a], 0.0)
+        fit.pull[a] += weighted * residual
+        for b in range(a + 1):
+            fit.information[a, b] += weighted * fit.slope[b]
+    # An absurd reading must not drown the others' cost in rounding.
+    return where(is_convex & (distance2 > 1e16), 1e8, cost) + np.log(variance) / 2
+
+
+@inlined
+def _linearise(fit: _Fit, is_convex: bool, worth: float) -> Pack:
+    """The cost of `fit.state`, and the normal equations there, in which a reading counts `worth` times."""
+    x, n, total = fit.x, len(fit.state), 0.0
+    for a in range(n):
+        distance = (fit.centre[a] - fit.state[a]) / fit.spread[a]
+        cost, weight = _student(distance * distance, 1.0)  # Tails so heavy that any data overrule it.
+        total += cost
+        fit.pull[a], fit.nudge[a] = weight * distance / fit.spread[a], 1e-9 * abs(fit.state[a]) + 1e-6 * fit.spread[a]
+        for b in range(a + 1):
+            fit.information[a, b] = weight * (a == b) / fit.spread[a] ** 2
+        for row in range(n + 1):
+            x[row, a] = fit.state[a] + fit.nudge[a] * (row == 1 + a)
+    for t in range(len(fit.readings)):
+        copy(fit.moments[t], fit.moment)
+        if t > 0 and fit.moment[LENGTH] > 0:
+            apply(fit.move, n + 1)
+            copy(fit.moved[: n + 1], x)
+        for a in range(n):
+            for b in range(n):
+                x[1 + n + a, b] = x[0, b] + fit.drift[t, a] * (a == b)
+        apply(fit.measure, len(x))
+        for i in range(len(fit.variance)):
+            if np.isfinite(fit.readings[t, i]):
+                total += _add_reading(fit, i, fit.readings[t, i], is_convex, worth)
+    return total
+
+
+@inlined
+def _descend(fit: _Fit, is_better: Pack) -> None:
+    """Step on from a better state, and otherwise try a shorter step from the best."""
+    n = len(fit.state)
+    cholesky(fit.information, fit.information, fit.inverse, n, n)
+    solve(fit.information, fit.inverse, fit.pull, fit.pull)
+    for a in range(n):
+        fit.best[a] = where(is_better, fit.state[a], fit.best[a])
+        fit.direction[a] = where(is_better, fit.pull[a], fit.direction[a] / 3)
+        fit.state[a] = fit.best[a] + fit.direction[a]
+
+
+@Routine
+def _search(fit: _Fit, _: int) -> None:
+    """A convex cost finds the basin, and Student's then ignores the outliers."""
+    n = len(fit.state)
+    for first in range(0, len(fit.guesses), LANES):
+        for a in range(n):
+            fit.best[a], fit.direction[a] = gather(fit, fit.guesses, first, 0, a), 0.0
+        least = 0 * fit.best[0]
+        for iteration in range(2 * _ITERATIONS + 1):
+            if iteration % _ITERATIONS == 0:
+                copy(fit.best, fit.state)
+                least = np.inf
+            # The filter will see these readings again, so in the end they count as just enough to fix the state.
+            is_last = iteration == 2 * _ITERATIONS
+            cost = _linearise(fit, iteration < _ITERATIONS, 1 / _READINGS_PER_STATE if is_last else 1.0)
+            if not is_last:
+                _descend(fit, cost < least)
+            least = where(cost < least, cost, least)
+        for a in range(n):
+            scatter(fit.found, first, 0, a, least)
+            scatter(fit.found, first, 1, a, fit.best[a])
+            for b in range(n):
+                scatter(fit.found, first, 2 + a, b, fit.information[max(a, b), min(a, b)])
+
+
+def _make_fit(model: Model) -> _Fit:
+    n, moment, (centre, spread) = model.n, model.new_moment(), model.vague_prior
+    x, moved, predicted = packs(2 * n + 1, n), packs(2 * n + 1, n), packs(2 * n + 1, model.m)
+    reach = np.geomspace(1e-3, 3, _GUESSES)[:, None] * spread * np.isin(range(n), model.groups["pos"])
+    guesses = centre + reach * np.random.default_rng(0).normal(size=reach.shape)
+    return _Fit(
+        move=model.bind(model.system.move, x, moved, moment),
+        measure=model.bind(model.system.measure, x, predicted, moment),
+        moment=moment,
+        variance=np.diag(model.R).copy(),
+        is_angle=model.measurement_is_angle,
+        centre=centre,
+        spread=spread,
+        guesses=guesses[:, None],
+        found=np.empty((_GUESSES, n + 2, n)),
+        x=x,
+        moved=moved,
+        predicted=predicted,
+        information=packs(n, n),
+        **{name: packs(n) for name in ("state", "best", "direction", "nudge", "slope", "pull", "inverse")},
+    )
+
+
+def start_window(model: Model, measurements: np.ndarray) -> tuple[slice, bool]:
+    """The steps whose readings decide the start, and whether they are all that will, however the track goes on."""
+    is_present = np.isfinite(measurements)
+    first = int(is_present.argmax()) // model.m
+    counts = np.cumsum(is_present[first : first + _MAX_WINDOW].sum(axis=1))
+    if not counts[-1]:
+        return slice(len(measurements), len(measurements)), False
+    wanted = _READINGS_PER_STATE * model.n
+    last = int(np.searchsorted(counts, min(wanted, counts[-1])))
+    return slice(first, first + last + 1), counts[-1] >= wanted or len(counts) == _MAX_WINDOW
+
+
+def fit_start(model: Model, measurements: np.ndarray, moments: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    """The first step of a track (steps, m) at which its state is known, with the mean (n,) and covariance (n, n)."""
+    (window, _), times = start_window(model, measurements), moments[:, TIME]
+    fit: _Fit = per_thread(("start", model.identity()), lambda: _make_fit(model))
+    if window.start == window.stop:
+        return window.start, fit.centre, np.diag(fit.spread**2)
+    earliest = times[window.start] - _LEAD * (times[window.stop - 1] - times[window.start])
+    steps = slice(max(int(np.searchsorted(times, earliest)), window.start - _MAX_WINDOW), window.stop)
+    drift = np.sqrt(np.einsum("tii->ti", model.process_noises(times[steps] - times[steps.start])), order="C")
+    fit.set(moments=moments[steps].copy(), readings=np.array(measurements[steps], order="C"), drift=drift)
+    _search(fit)
+    cost, mean, *information = fit.found[fit.found[:, 0, 0].argmin()].copy()
+    if not (np.isfinite(cost[0]) and np.isfinite(information).all()):
+        return steps.start, fit.centre, np.diag(fit.spread**2)
+    return steps.start, mean, _inverse(np.array(information))
+
+
+def _inverse(information: np.ndarray) -> np.ndarray:
+    """As correlations, and with a floor, since readings may fix one direction a billion times better than another."""
+    scale = 1 / np.sqrt(np.diag(information))
+    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
+    root = scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-10))
+    return root @ root.T

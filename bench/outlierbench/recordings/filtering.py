@@ -1,0 +1,117 @@
+"""Running filters over a recording's tracks, and scoring them where it has the truth."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from outlierbench.errors import InputError
+from outlierbench.experiments.scoring import REJECTED_BELOW
+from outlierbench.filters.base import Choice, worker_of
+from outlierbench.filters.feed import Feed, TimeError, make_feed
+from outlierbench.filters.tracks import filter_tracks
+from outlierbench.lanes.maths import wrap
+from outlierbench.models.model import Model
+from outlierbench.recordings.recording import Recording
+from outlierbench.threads import in_order
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One filter's results, with a row for each of the recording's."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    weight: np.ndarray
+    failed: np.ndarray
+    """(tracks,)"""
+    seconds: float
+
+
+def _true_states(recording: Recording, model: Model) -> list[int]:
+    return [model.states.index(state) for state in recording.columns.truth]
+
+
+def _from_truth(feed: Feed, recording: Recording, indices: np.ndarray, model: Model) -> Feed:
+    truth, mean = recording.truth[indices], model.x0.copy()
+    if not (known := np.flatnonzero(np.isfinite(truth).all(axis=1))).size:
+        raise InputError(f"{recording.path}: the track from row {recording.rows[indices[0]]} has no truth to start at")
+    mean[_true_states(recording, model)] = truth[known[0]]
+    return feed.started(feed.step_of_rows()[known[0]], mean, model.p0)
+
+
+def feeds_of(recording: Recording, model: Model, start: str | None, threads: int) -> list[Feed]:
+    """A feed for each track, from the "prior", its own "measurements" or the "truth"."""
+
+    def feed_of(indices: np.ndarray) -> Feed:
+        rows: Any = indices if len(recording.tracks) > 1 else slice(None)
+        times = None if recording.times is None else recording.times[rows]
+        try:
+            feed = make_feed(
+                model, recording.measurements[None, rows], times, recording.inputs[rows], recording.sensors[rows]
+            )
+        except TimeError as error:
+            hint = "; if the file holds several tracks, set recording.track" * (not recording.columns.track)
+            raise InputError(
+                f"{recording.path}, row {recording.rows[indices[error.index]]}, column '{recording.columns.time}': "
+                f"{error.problem}{hint * error.is_backwards}"
+            ) from None
+        if start == "truth":
+            return _from_truth(feed, recording, indices, model)
+        return feed.started_from_measurements(model) if start == "measurements" else feed
+
+    return list(in_order(feed_of, recording.tracks.values(), threads))
+
+
+def filter_recording(
+    recording: Recording, feeds: list[Feed], model: Model, choice: Choice, threads: int, seed: int
+) -> Estimates:
+    """One filter on every track."""
+    worker_of(model, choice, runs=1)  # Compiling does not count as filtering.
+    began = time.perf_counter()
+    track = filter_tracks(model, choice, feeds, "diagonal", threads, seed)
+    seconds = time.perf_counter() - began
+
+    def in_file_order(pieces: list[np.ndarray]) -> np.ndarray:
+        if len(pieces) == 1:
+            return pieces[0]
+        whole = np.empty((len(recording.rows), pieces[0].shape[1]))
+        whole[np.concatenate(list(recording.tracks.values()))] = np.concatenate(pieces)
+        return whole
+
+    mean, variance, weight = map(in_file_order, (track.mean, track.cov, track.weight))
+    return Estimates(mean, np.sqrt(np.maximum(variance, 0, out=variance), out=variance), weight, track.failed, seconds)
+
+
+def squared_errors(recording: Recording, model: Model, mean: np.ndarray) -> dict[str, np.ndarray]:
+    """For each group of states with a truth, each row's squared error; NaN where the row is not scored.
+
+    Of a track's rows at one time only the last is scored, since only it has seen all their readings.
+    """
+    states = _true_states(recording, model)
+    errors = mean[:, states] - recording.truth
+    is_angle = model.state_is_angle[states] > 0
+    errors[:, is_angle] = wrap(errors[:, is_angle])
+    if recording.times is not None:
+        order = np.concatenate(list(recording.tracks.values()))
+        is_early = np.diff(recording.times[order], append=np.inf) == 0
+        is_early[np.cumsum(list(map(len, recording.tracks.values()))) - 1] = False
+        errors[order[is_early]] = np.nan
+    with np.errstate(over="ignore"):
+        return {
+            group: np.square(errors[:, list(map(states.index, members))]).sum(axis=1)
+            for group, members in model.groups.items()
+            if set(members) <= set(states)
+        }
+
+
+def scores(squares: dict[str, np.ndarray], weight: np.ndarray, rows: Any = slice(None)) -> dict[str, float]:
+    """The figures of some rows: errors over those that are scored, and the share of readings rejected."""
+    scored = {group: values[rows][~np.isnan(values[rows])] for group, values in squares.items()}
+    found = {f"rmse_{group}": np.sqrt(values.mean()) if values.size else np.nan for group, values in scored.items()}
+    if "pos" in scored:
+        quantiles = np.quantile(np.sqrt(scored["pos"]), [0.5, 0.95]) if scored["pos"].size else [np.nan] * 2
+        found |= {"median_pos": quantiles[0], "p95_pos": quantiles[1], "scored": scored["pos"].size}
+    weighed = np.count_nonzero(~np.isnan(weight[rows]))
+    return found | {"rejected": np.count_nonzero(weight[rows] < REJECTED_BELOW) / weighed if weighed else np.nan}

@@ -1,0 +1,96 @@
+"""A recording: a file's rows in the model's terms."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from outlierbench.experiments.recording_settings import SECONDS, RecordingSettings
+from outlierbench.filters.estimation import to_radians
+from outlierbench.models.model import Model
+from outlierbench.recordings.cells import Cells
+from outlierbench.recordings.columns import Columns, find_columns, required_columns
+from outlierbench.recordings.data_file import DataFile
+
+_LARGEST_RADIANS = 7.0  # A turn, and some noise.
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Arrays with a row for each of the file's, in its order. Angles are in rad."""
+
+    path: Path
+    columns: Columns
+    rows: np.ndarray
+    """Their numbers in the file."""
+    tracks: dict[str, np.ndarray]
+    """The indices of each track's rows."""
+    times: np.ndarray | None
+    """In the unit of `model.dt`."""
+    written_times: Any
+    """As the file has them."""
+    measurements: np.ndarray
+    inputs: np.ndarray
+    sensors: np.ndarray
+    truth: np.ndarray
+    """A column for each of `columns.truth`; NaN where it is not known."""
+
+
+def _numbers(cells: Cells, columns: Columns, settings: RecordingSettings) -> dict[str, np.ndarray]:
+    has_stamps = columns.time and cells.has_stamps(columns.time)
+    numeric = [*columns.measurements, *columns.sensors, *columns.inputs, *columns.truth.values()]
+    numeric += [columns.time] if columns.time and not has_stamps else []
+    words = [settings.missing] if isinstance(settings.missing, str) else []
+    values = cells.numbers(numeric, settings.decimal, "recording.decimal", words)
+    if isinstance(settings.missing, float):
+        # A true position of 0 is too likely to mean anything else.
+        for name in (*columns.measurements, *(columns.truth.values() if settings.missing else ())):
+            values[name] = np.where(values[name] == settings.missing, np.nan, values[name])
+    if columns.time:
+        values[columns.time] = cells.seconds(columns.time) if has_stamps else values[columns.time]
+        cells.refuse(np.isnan(values[columns.time]), columns.time, "a time")
+    return values
+
+
+def _check_completeness(cells: Cells, columns: Columns, values: dict[str, np.ndarray], model: Model) -> None:
+    is_read = np.logical_or.reduce([~np.isnan(values[name]) for name in columns.measurements])
+    for name in columns.inputs:
+        cells.refuse(np.isnan(values[name]), name, "a number")
+    for name, usual in zip(columns.sensors, model.sensors[0], strict=True):
+        cells.refuse(np.isnan(values[name]) & is_read, name, "a number, since the row has a reading")
+        values[name] = np.nan_to_num(values[name], nan=usual)
+    if not is_read.any():
+        raise cells.error(0, columns.measurements[0], "missing, like every other reading")
+    if not columns.time and (gaps := np.flatnonzero(np.diff(cells.rows) > 1)).size:
+        problem = "follows an empty row, which without times may or may not be a step; delete that, or write NA in it"
+        raise cells.error(gaps[0] + 1, columns.measurements[0], problem)
+
+
+def read_recording(path: Path, settings: RecordingSettings, model: Model) -> Recording:
+    """The file at `path`, with its columns mapped by `settings`."""
+    file = DataFile(path, [*itertools.chain(*required_columns(settings, model).values()), settings.time or "time", "t"])
+    columns = find_columns(file, settings, model)
+    cells = file.read(columns)
+    values, count = _numbers(cells, columns, settings), len(cells.rows)
+    _check_completeness(cells, columns, values, model)
+    for name in itertools.compress(columns.measurements, model.measurement_is_angle * (settings.degrees is None)):
+        expected = "an angle in rad; set recording.degrees to true if it is in degrees, and to false if it is not"
+        cells.refuse(np.abs(values[name]) > _LARGEST_RADIANS, name, expected)
+
+    def side_by_side(names: Any) -> np.ndarray:
+        return np.stack([values[name] for name in names], axis=1) if names else np.empty((count, 0))
+
+    measurements, truth = side_by_side(columns.measurements), side_by_side(columns.truth.values())
+    if settings.degrees:
+        measurements = to_radians(model, measurements)
+        truth[:, [state in model.system.angles for state in columns.truth]] *= np.pi / 180
+    times = written = values[columns.time] if columns.time else None
+    if columns.time and cells.has_stamps(columns.time):
+        written = cells.texts[columns.time]
+    elif times is not None:
+        times = times * SECONDS[settings.time_unit]
+    tracks = cells.groups(columns.track) if columns.track else {"": np.arange(count)}
+    inputs, sensors = side_by_side(columns.inputs), side_by_side(columns.sensors)
+    return Recording(path, columns, cells.rows, tracks, times, written, measurements, inputs, sensors, truth)
