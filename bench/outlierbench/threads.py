@@ -77,6 +77,13 @@ def share(work: Callable[[Task], object], tasks: Iterable[Task], threads: int) -
             helper.result()
 
 
+def each(work: Callable[[Task], Outcome], tasks: Iterable[Task], threads: int) -> list[Outcome]:
+    """`share`, for the tasks' outcomes, in order."""
+    outcomes: dict[int, Outcome] = {}
+    share(lambda task: outcomes.update({task[0]: work(task[1])}), enumerate(tasks), threads)
+    return [outcomes[index] for index in range(len(outcomes))]
+
+
 def per_thread(key: Hashable, make: Callable[[], Outcome]) -> Outcome:
     """This thread's own `make()` for `key`. The most recently used are kept, so work arrays are built once."""
     kept = vars(_local).setdefault("kept", {})

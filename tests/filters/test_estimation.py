@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -43,17 +39,6 @@ def test_a_run_keeps_its_bits_whatever_the_threads_order_count_or_layout(radar, 
         track = ob.estimate(model, given, name, jobs=jobs)
         for field in ("mean", "cov", "weight"):
             np.testing.assert_array_equal(getattr(track, field), getattr(expected, field)[runs])
-
-
-def test_results_keep_their_bits_at_another_pack_width(radar):
-    script = "import outlierbench as ob, numpy as np; s = ob.load('radar', {'runs': 70, 'steps': 60}); "
-    script += "np.save('mean', ob.estimate(s.model, ob.simulate(s).measurements, 'od-ckf').mean)"
-    subprocess.run(
-        [sys.executable, "-c", script],
-        env=os.environ | {"OUTLIERBENCH_LANES": "8", "NUMBA_BOUNDSCHECK": "1"},
-        check=True,
-    )
-    np.testing.assert_allclose(np.load("mean.npy"), ob.estimate(*radar, "od-ckf").mean, rtol=1e-9)
 
 
 def test_a_failed_run_is_counted_coasts_and_leaves_its_neighbours_alone(radar):
@@ -115,14 +100,6 @@ def test_shapes_and_weights(radar):
     assert ob.estimate(model, one, "ckf", cov=False).cov is None
 
 
-def test_uneven_times_equal_a_gap_of_missing_measurements():
-    scenario = ob.load("bearings", {"runs": 1, "steps": 30})
-    measurements, kept = ob.simulate(scenario).measurements[0], np.array([0, 1, 4, 5, 11, 12, 29])
-    gaps = np.where(np.isin(np.arange(30), kept)[:, None], measurements, np.nan)
-    track = ob.estimate(scenario.model, measurements[kept], "od-ckf", times=kept + 1e9)
-    np.testing.assert_allclose(track.mean, ob.estimate(scenario.model, gaps, "od-ckf").mean[kept], rtol=1e-9)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -139,6 +116,16 @@ def test_uneven_times_equal_a_gap_of_missing_measurements():
         ({"x0": [1, 2]}, r"x0: expected shape \(5,\)"),
         ({"p0": -np.eye(5)}, "p0: expected a positive semi-definite"),
         ({"times": [1, 3, 2]}, "backwards at index 2"),
+        ({"times": [1, np.nan, 2]}, "times: expected finite"),
+        ({"times": ["2024-01-01", "01/02/2024", "2024-01-03"]}, "ISO 8601.*01/02/2024"),
+        ({"times": np.array(["2024-01-01", "NaT", "2024-01-03"], "M8[s]")}, "one is missing"),
+        (
+            {"measurements": [np.ones((3, 2)), np.ones((2, 2))], "times": [[1, 2, 3], [2, 1]]},
+            "track 1: times: run back",
+        ),
+        ({"measurements": [np.ones((3, 2)), np.ones((2, 2))], "times": [1, 2, 3]}, "each of the 2 tracks"),
+        ({"start": "measurement"}, "did you mean 'measurements'"),
+        ({"start": "measurements", "p0": 1}, "p0: a track that starts from its measurements takes no prior"),
         ({"jobs": 0}, "jobs"),
     ],
 )

@@ -42,6 +42,15 @@ def test_on_the_radar(name, points):
 
 
 @pytest.mark.parametrize("name", GAUSSIAN)
+def test_many_runs_side_by_side_get_the_bits_of_a_few(name):
+    scenario = radar(runs=21)
+    data = ob.simulate(scenario)
+    many, few = (ob.estimate(scenario.model, data.measurements[:k], name, outliers=data.outliers[:k]) for k in (21, 3))
+    for field in ("mean", "cov", "weight"):
+        np.testing.assert_array_equal(getattr(many, field)[:3], getattr(few, field))
+
+
+@pytest.mark.parametrize("name", GAUSSIAN)
 def test_with_correlated_noise_and_missing_components(name):
     missing = {"noise.dropout.ratio": 0.3, "noise.dropout.per": "component", "noise.inflation": 50}
     check(*random_linear(1, 4, 3, **missing), name, tolerance=1e-5)

@@ -1,9 +1,9 @@
 """Pictures of a density."""
 
 import itertools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -43,13 +43,13 @@ def _map(ax: Axes, density: "Density", mode: Array, across: int, up: int) -> Non
     ax.set_ylabel(density.names[up], parse_math=False)
 
 
-def draw(density: "Density", ax: Axes | None) -> Figure:
+def draw(density: "Density", ax: Axes | None, new_figure: Callable[..., Figure]) -> Figure:
     """Draw `density` and mark its mode, on `ax` or in a new figure."""
     pairs = list(itertools.combinations(range(density.values.ndim), 2))
     if ax is None:
         rows, columns = {3: (1, 3), 6: (2, 3)}.get(len(pairs), (1, 1))
-        _, grid = plt.subplots(rows, columns, figsize=(5 * columns, 4 * rows), layout="constrained", squeeze=False)
-        panels = list(grid.flat)
+        figure = new_figure(figsize=(5 * columns, 4 * rows), layout="constrained")
+        panels = list(figure.subplots(rows, columns, squeeze=False).flat)
     elif len(pairs) > 1:
         raise InputError(f"ax: a density in {density.values.ndim} dimensions needs {len(pairs)} panels; leave ax out")
     else:

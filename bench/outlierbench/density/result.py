@@ -109,6 +109,8 @@ class Density:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw a curve, a map, or above two dimensions a map of each pair of axes; return the figure."""
+        from matplotlib import pyplot
+
         from outlierbench.density.plotting import draw
 
-        return draw(self, ax)
+        return draw(self, ax, pyplot.figure)

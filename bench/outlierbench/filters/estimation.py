@@ -14,7 +14,7 @@ from outlierbench.models.arrays import as_floats
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
 from outlierbench.models.world import World
-from outlierbench.threads import in_order, thread_count
+from outlierbench.threads import each, thread_count
 
 Start = Literal["prior", "measurements"]
 
@@ -153,7 +153,7 @@ def estimate(
         except InputError as error:
             raise InputError(f"track {index}: {error}") from None
 
-    feeds = list(in_order(feed_of_track, range(len(tracks)), threads if start == "measurements" else 1))
+    feeds = each(feed_of_track, range(len(tracks)), threads if start == "measurements" else 1)
     track = filter_tracks(model, choice, feeds, covariances, threads, int(seed))
     return track if is_ragged else _each_field(track, np.array)
 

@@ -1,6 +1,6 @@
 """Where a recorded track starts: the state that best explains its first measurements.
 
-One reading seldom fixes a state, and it may be an outlier. So this is a robust Gauss–Newton fit to several,
+One reading seldom fixes a state, and it may be an outlier. So this is a robust least-squares fit to several,
 through the model's own functions, from many guesses side by side.
 """
 
@@ -23,6 +23,9 @@ _MAX_WINDOW = 2000  # Steps.
 _LEAD = 0.25  # Of the window's duration: how far back from its first reading the fit is trusted.
 _GUESSES, _ITERATIONS = 16, 20
 _DOF = 4.0
+# The filter will see the fitted readings again, so they count for less in its prior. Much less, and it could not
+# tell an outlier among the first.
+_WORTH = 0.5
 
 
 class _Fit(Record):
@@ -43,7 +46,8 @@ class _Fit(Record):
     predicted: Packs2
     state: Packs1
     best: Packs1
-    direction: Packs1
+    best_pull: Packs1
+    best_information: Packs2
     nudge: Packs1
     slope: Packs1
     pull: Packs1
@@ -112,15 +116,22 @@ def _linearise(fit: _Fit, is_convex: bool, worth: float) -> Pack:
 
 
 @inlined
-def _descend(fit: _Fit, is_better: Pack) -> None:
-    """Step on from a better state, and otherwise try a shorter step from the best."""
-    n = len(fit.state)
-    cholesky(fit.information, fit.information, fit.inverse, n, n)
-    solve(fit.information, fit.inverse, fit.pull, fit.pull)
+def _descend(fit: _Fit, is_better: Pack, damping: Pack) -> None:
+    """A Levenberg–Marquardt step from the best state so far, with lengths measured in spreads."""
+    n, stiffest = len(fit.state), 0.0
     for a in range(n):
         fit.best[a] = where(is_better, fit.state[a], fit.best[a])
-        fit.direction[a] = where(is_better, fit.pull[a], fit.direction[a] / 3)
-        fit.state[a] = fit.best[a] + fit.direction[a]
+        fit.best_pull[a] = where(is_better, fit.pull[a], fit.best_pull[a])
+        for b in range(a + 1):
+            kept = where(is_better, fit.information[a, b], fit.best_information[a, b])
+            fit.information[a, b] = fit.best_information[a, b] = kept
+        stiffest = max(stiffest, fit.information[a, a] * fit.spread[a] ** 2)
+    for a in range(n):
+        fit.information[a, a] += damping * stiffest / fit.spread[a] ** 2
+    cholesky(fit.information, fit.information, fit.inverse, n, n)
+    solve(fit.information, fit.inverse, fit.best_pull, fit.state)
+    for a in range(n):
+        fit.state[a] += fit.best[a]
 
 
 @Routine
@@ -129,17 +140,17 @@ def _search(fit: _Fit, _: int) -> None:
     n = len(fit.state)
     for first in range(0, len(fit.guesses), LANES):
         for a in range(n):
-            fit.best[a], fit.direction[a] = gather(fit, fit.guesses, first, 0, a), 0.0
-        least = 0 * fit.best[0]
+            fit.best[a] = gather(fit, fit.guesses, first, 0, a)
+        least, damping = np.inf, 1e-2
         for iteration in range(2 * _ITERATIONS + 1):
             if iteration % _ITERATIONS == 0:
                 copy(fit.best, fit.state)
                 least = np.inf
-            # The filter will see these readings again, so in the end they count as just enough to fix the state.
             is_last = iteration == 2 * _ITERATIONS
-            cost = _linearise(fit, iteration < _ITERATIONS, 1 / _READINGS_PER_STATE if is_last else 1.0)
+            cost = _linearise(fit, iteration < _ITERATIONS, _WORTH if is_last else 1.0)
+            damping = np.clip(damping * where(cost < least, 0.1, 30.0), 1e-14, 1.0)
             if not is_last:
-                _descend(fit, cost < least)
+                _descend(fit, cost < least, damping)
             least = where(cost < least, cost, least)
         for a in range(n):
             scatter(fit.found, first, 0, a, least)
@@ -167,7 +178,8 @@ def _make_fit(model: Model) -> _Fit:
         moved=moved,
         predicted=predicted,
         information=packs(n, n),
-        **{name: packs(n) for name in ("state", "best", "direction", "nudge", "slope", "pull", "inverse")},
+        best_information=packs(n, n),
+        **{name: packs(n) for name in ("state", "best", "best_pull", "nudge", "slope", "pull", "inverse")},
     )
 
 

@@ -12,7 +12,7 @@ from outlierbench.filters.feed import Feed
 from outlierbench.models.clock import clock_of
 from outlierbench.models.model import Model
 from outlierbench.models.simulation import MAX_FLOATS, split_runs
-from outlierbench.threads import share
+from outlierbench.threads import each, share
 
 Covariances = Literal["full", "diagonal", "none"]
 
@@ -89,12 +89,11 @@ def filter_tracks(
     model: Model, choice: Choice, feeds: Sequence[Feed], covariances: Covariances, threads: int, seed: int
 ) -> Track:
     """`filter_runs` on feeds of one run each, which gives lists. Track i draws as run i would."""
-    found: list[Any] = [None] * len(feeds)
 
-    def work(index: int) -> None:
-        found[index] = filter_runs(model, choice, feeds[index], covariances, 1, seed, index)
+    def work(index: int) -> Track:
+        return filter_runs(model, choice, feeds[index], covariances, 1, seed, index)
 
-    share(work, range(len(feeds)), threads if choice.part.is_compiled else 1)
+    found = each(work, range(len(feeds)), threads if choice.part.is_compiled else 1)
     covs = None if covariances == "none" else [track.cov[0] for track in found]
     failed = np.concatenate([track.failed for track in found])
     return Track([track.mean[0] for track in found], covs, [track.weight[0] for track in found], failed)

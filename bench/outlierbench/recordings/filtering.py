@@ -1,8 +1,7 @@
 """Running filters over a recording's tracks, and scoring them where it has the truth."""
 
 import time
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,19 +13,15 @@ from outlierbench.filters.tracks import filter_tracks
 from outlierbench.lanes.maths import wrap
 from outlierbench.models.model import Model
 from outlierbench.recordings.recording import Recording
-from outlierbench.threads import in_order
+from outlierbench.threads import each
 
 
-@dataclass(frozen=True)
-class Estimates:
+class Estimates(NamedTuple):
     """One filter's results, with a row for each of the recording's."""
 
     mean: np.ndarray
     sd: np.ndarray
     weight: np.ndarray
-    failed: np.ndarray
-    """(tracks,)"""
-    seconds: float
 
 
 def _true_states(recording: Recording, model: Model) -> list[int]:
@@ -61,13 +56,13 @@ def feeds_of(recording: Recording, model: Model, start: str | None, threads: int
             return _from_truth(feed, recording, indices, model)
         return feed.started_from_measurements(model) if start == "measurements" else feed
 
-    return list(in_order(feed_of, recording.tracks.values(), threads))
+    return each(feed_of, list(recording.tracks.values()), threads)
 
 
 def filter_recording(
     recording: Recording, feeds: list[Feed], model: Model, choice: Choice, threads: int, seed: int
-) -> Estimates:
-    """One filter on every track."""
+) -> tuple[Estimates, np.ndarray, float]:
+    """One filter on every track; whether each failed; and the seconds that it took."""
     worker_of(model, choice, runs=1)  # Compiling does not count as filtering.
     began = time.perf_counter()
     track = filter_tracks(model, choice, feeds, "diagonal", threads, seed)
@@ -81,23 +76,19 @@ def filter_recording(
         return whole
 
     mean, variance, weight = map(in_file_order, (track.mean, track.cov, track.weight))
-    return Estimates(mean, np.sqrt(np.maximum(variance, 0, out=variance), out=variance), weight, track.failed, seconds)
+    return Estimates(mean, np.sqrt(np.maximum(variance, 0, out=variance), out=variance), weight), track.failed, seconds
 
 
 def squared_errors(recording: Recording, model: Model, mean: np.ndarray) -> dict[str, np.ndarray]:
     """For each group of states with a truth, each row's squared error; NaN where the row is not scored.
 
-    Of a track's rows at one time only the last is scored, since only it has seen all their readings.
+    A row without any reading is not, so that it makes no difference whether a log has it or leaves it out.
     """
     states = _true_states(recording, model)
     errors = mean[:, states] - recording.truth
     is_angle = model.state_is_angle[states] > 0
     errors[:, is_angle] = wrap(errors[:, is_angle])
-    if recording.times is not None:
-        order = np.concatenate(list(recording.tracks.values()))
-        is_early = np.diff(recording.times[order], append=np.inf) == 0
-        is_early[np.cumsum(list(map(len, recording.tracks.values()))) - 1] = False
-        errors[order[is_early]] = np.nan
+    errors[np.isnan(recording.measurements).all(axis=1)] = np.nan
     with np.errstate(over="ignore"):
         return {
             group: np.square(errors[:, list(map(states.index, members))]).sum(axis=1)
@@ -111,7 +102,8 @@ def scores(squares: dict[str, np.ndarray], weight: np.ndarray, rows: Any = slice
     scored = {group: values[rows][~np.isnan(values[rows])] for group, values in squares.items()}
     found = {f"rmse_{group}": np.sqrt(values.mean()) if values.size else np.nan for group, values in scored.items()}
     if "pos" in scored:
-        quantiles = np.quantile(np.sqrt(scored["pos"]), [0.5, 0.95]) if scored["pos"].size else [np.nan] * 2
+        errors = np.sort(np.sqrt(scored["pos"])) if scored["pos"].size else np.full(1, np.nan)
+        quantiles = np.interp(np.array([0.5, 0.95]) * (len(errors) - 1), np.arange(len(errors)), errors)
         found |= {"median_pos": quantiles[0], "p95_pos": quantiles[1], "scored": scored["pos"].size}
     weighed = np.count_nonzero(~np.isnan(weight[rows]))
     return found | {"rejected": np.count_nonzero(weight[rows] < REJECTED_BELOW) / weighed if weighed else np.nan}

@@ -88,7 +88,7 @@ def read_recording(path: Path, settings: RecordingSettings, model: Model) -> Rec
         truth[:, [state in model.system.angles for state in columns.truth]] *= np.pi / 180
     times = written = values[columns.time] if columns.time else None
     if columns.time and cells.has_stamps(columns.time):
-        written = cells.texts[columns.time]
+        written = cells.texts[columns.time].to_pandas()
     elif times is not None:
         times = times * SECONDS[settings.time_unit]
     tracks = cells.groups(columns.track) if columns.track else {"": np.arange(count)}

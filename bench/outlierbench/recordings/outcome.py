@@ -1,0 +1,92 @@
+"""All that a scenario's filters make of a recording."""
+
+import functools
+import tempfile
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outlierbench.errors import InputError
+from outlierbench.experiments.tracking import TrackingScenario
+from outlierbench.filters.base import Choice
+from outlierbench.recordings.filtering import Estimates, feeds_of, filter_recording, scores, squared_errors
+from outlierbench.recordings.recording import read_recording
+
+_BYTES_IN_MEMORY = 2**26  # Further estimates wait on disk, so that memory does not grow with the filters.
+_ROWS_AT_ONCE = 2**16
+
+
+def _choices(scenario: TrackingScenario) -> list[Choice]:
+    for key in scenario.sweep:
+        raise InputError(f"{scenario.name} sweeps {key}; a recording needs one value, as in --set {key}=VALUE")
+    if scenario.settings.tune:
+        raise InputError("tune: tuning needs simulated runs; use the scenario.toml that `run --tune` writes")
+    choices = scenario.cells[0].choices
+    for choice in choices:
+        if choice.part.reference or not choice.part.uses_model:
+            raise InputError(f"filter '{choice.label}' relies on simulated runs, so it cannot filter a recording")
+    return choices
+
+
+class Outcome:
+    """`summary` has a row per filter, and `by_track` one per filter and track."""
+
+    def __init__(self, path: Path, scenario: TrackingScenario, threads: int) -> None:
+        self.scenario, self.model, choices = scenario, scenario.model, _choices(scenario)
+        self.recording = recording = read_recording(path, scenario.recording, self.model)
+        feeds = feeds_of(recording, self.model, scenario.recording.start, threads)
+        self._spool = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._spool.close)
+        self._places: dict[str, int] = {}
+        overall, by_track = [], []
+        for choice in choices:
+            estimates, failed, seconds = filter_recording(recording, feeds, self.model, choice, threads, scenario.seed)
+            squares, label = squared_errors(recording, self.model, estimates.mean), {"filter": choice.label}
+            overall.append(label | scores(squares, estimates.weight) | {"failed": failed.sum(), "seconds": seconds})
+            for (track, rows), has_failed in zip(recording.tracks.items(), failed, strict=True):
+                figures = scores(squares, estimates.weight, rows) if len(failed) > 1 else overall[-1]
+                by_track.append({**label, "track": track, **figures, "failed": int(has_failed)})
+            self._places[choice.label] = self._spool.tell()
+            for array in estimates:
+                np.save(self._spool, array)
+            del estimates, squares, array
+        self.summary = pd.DataFrame(overall)
+        self.by_track = pd.DataFrame(by_track).drop(columns="seconds", errors="ignore")
+
+    def estimates(self, label: str) -> Estimates:
+        """One filter's arrays."""
+        self._spool.seek(self._places[label])
+        return Estimates(*(np.load(self._spool) for _ in Estimates._fields))
+
+    @functools.cached_property
+    def _about_rows(self) -> pd.DataFrame:
+        recording = self.recording
+        columns: dict[str, Any] = {"row": recording.rows}
+        if recording.columns.track:
+            codes = np.empty(len(recording.rows), np.int32)
+            for code, rows in enumerate(recording.tracks.values()):
+                codes[rows] = code
+            columns["track"] = pd.Categorical.from_codes(codes, list(recording.tracks))
+        if recording.columns.time:
+            columns["time"] = recording.written_times
+        return pd.DataFrame(columns)
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """The rows of estimates.csv, a block at a time."""
+        states, components = self.model.states, self.model.measurements
+        names = [f"state_{state}" if state in ("filter", *self._about_rows) else state for state in states]
+        names += [f"sd_{state}" for state in states]
+        names += [f"weight_{component}" for component in components] if len(components) > 1 else ["weight"]
+        for label in self._places:
+            estimates = self.estimates(label)
+            for first in range(0, len(self._about_rows), _ROWS_AT_ONCE):
+                about = self._about_rows.iloc[first : first + _ROWS_AT_ONCE]
+                values = np.hstack([array[first : first + _ROWS_AT_ONCE] for array in estimates])
+                frame = pd.concat([about, pd.DataFrame(values, about.index, names)], axis=1)
+                frame.insert(0, "filter", label)
+                yield frame
+            del estimates

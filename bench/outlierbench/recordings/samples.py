@@ -1,0 +1,41 @@
+"""Weighted samples from a data file, for a density estimate."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from outlierbench.density.samples import MAX_DIMENSIONS
+from outlierbench.errors import InputError
+from outlierbench.recordings.data_file import DataFile
+
+
+class Samples(NamedTuple):
+    """The complete rows, and how many others there were."""
+
+    points: pd.DataFrame
+    weights: np.ndarray | None
+    incomplete: int
+
+
+def read_samples(path: Path, columns: Sequence[str], weights: str | None, decimal: str | None) -> Samples:
+    """`columns`, by default all that have a name but the `weights`."""
+    file = DataFile(path, [*columns, *filter(None, [weights])])
+    weighing = [file.column(weights, "--weights")] if weights else []
+    others = (name for name in file.header if name and name not in weighing)
+    names = [file.column(name, "--columns") for name in columns or others]
+    if not 1 <= len(names) <= MAX_DIMENSIONS or len(set(names)) < len(names):
+        raise InputError(
+            f"{path}: expected --columns with 1 to {MAX_DIMENSIONS} of {', '.join(file.header)}, each once"
+        )
+    cells = file.read([*names, *weighing])
+    values = cells.numbers([*names, *weighing], decimal, "--decimal")
+    is_complete = ~np.logical_or.reduce([np.isnan(column) for column in values.values()])
+    if not is_complete.any():
+        raise InputError(f"{path}: no row has a number in each of {', '.join(values)}")
+    for name in weighing:
+        cells.refuse(values[name] < 0, name, "a weight that is not negative")
+    points = pd.DataFrame({name: values[name][is_complete] for name in names})
+    return Samples(points, values[weighing[0]][is_complete] if weighing else None, int((~is_complete).sum()))
