@@ -1,0 +1,94 @@
+"""The commands that read a user's own data file."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from outlierbench.cli.options import Filters, Force, Jobs, Out, Plugins, Settings
+from outlierbench.errors import InputError, unknown
+
+File = Annotated[Path, typer.Argument(help="A CSV or TSV file with a header.")]
+
+
+def filter_file(
+    file: File,
+    scenario: Annotated[str, typer.Option(help="A built-in name or a TOML file: the model, and which column is what.")],
+    filters: Filters = [],
+    settings: Settings = [],
+    plugins: Plugins = [],
+    out: Out = None,
+    force: Force = False,
+    jobs: Jobs = None,
+) -> None:
+    """Run filters over a recording, and write each row's estimate, a summary and plots to a folder."""
+    from outlierbench import api
+    from outlierbench.cli.overrides import parse_overrides
+    from outlierbench.cli.plugins import load_plugins
+
+    load_plugins(plugins)
+    result = api.filter_file(file, api.load(scenario, parse_overrides(settings, [])), filters or None, jobs=jobs)
+    try:
+        folder = result.save(out, force=force)
+    finally:
+        print(result)
+    print(f"Wrote {folder}")
+
+
+def _per_column(text: str | None) -> Any:
+    """One value for all columns, or a list of one for each."""
+    from outlierbench.filters.base import parse_value
+
+    values = [parse_value(item) for item in text.split(",")] if text else [None]
+    return values if len(values) > 1 else values[0]
+
+
+def kde(
+    file: File,
+    columns: Annotated[
+        str, typer.Option(metavar="X,Y,...", help="One to four; by default all.", show_default=False)
+    ] = "",
+    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default all rows weigh the same.")] = None,
+    bandwidth: Annotated[
+        str,
+        typer.Option(metavar="H,...", help="The kernel's standard deviation, or silverman, scott or sheather-jones."),
+    ] = "silverman",
+    grid: Annotated[str | None, typer.Option(metavar="N,...", help="Nodes on each axis.")] = None,
+    bounds: Annotated[
+        list[str], typer.Option(metavar="LOW,HIGH", help="Once for all columns, or once for each.", show_default=False)
+    ] = [],
+    boundary: Annotated[str, typer.Option(metavar="KIND,...", help="open, periodic or reflecting.")] = "open",
+    method: Annotated[str, typer.Option(help="auto, exact, binned, fft, box, extended-box or deriche.")] = "auto",
+    decimal: Annotated[
+        str | None, typer.Option(metavar="MARK", help="'.' or ',', where the file leaves it open.")
+    ] = None,
+    out: Out = None,
+    force: Force = False,
+    jobs: Jobs = None,
+) -> None:
+    """Estimate the density of a file's samples, and write its grid, its mode and a plot to a folder."""
+    from outlierbench import density
+    from outlierbench.file_results import MAX_WRITTEN_NODES, save_density
+    from outlierbench.recordings.samples import read_samples
+    from outlierbench.threads import thread_count
+
+    if decimal not in (None, ".", ","):
+        raise unknown("decimal mark", decimal, ".,")
+    names, pairs = [name.strip() for name in columns.split(",") if name.strip()], list(map(_per_column, bounds))
+    samples = read_samples(file, names, weights, decimal)
+    arguments = {"bandwidth": _per_column(bandwidth), "grid": _per_column(grid), "boundary": _per_column(boundary)}
+    arguments |= {"bounds": pairs[0] if len(pairs) == 1 else pairs or None, "method": method}
+    sizes = arguments["grid"] if isinstance(arguments["grid"], list) else [arguments["grid"]] * samples.points.shape[1]
+    if (nodes := math.prod(size for size in sizes if isinstance(size, (int, float)))) > MAX_WRITTEN_NODES:
+        raise InputError(f"--grid: {nodes:,} points; the limit for a file is {MAX_WRITTEN_NODES:,}")
+    estimate = density.kde(samples.points, samples.weights, jobs=jobs, **arguments)
+    arguments |= {"columns": estimate.names, "weights": weights, "decimal": decimal}
+    folder = save_density(estimate, file, arguments, thread_count(jobs), out, force)
+
+    print(f"{len(samples.points):,} samples; {samples.incomplete:,} rows with a missing value were left out")
+    for title, values in {"Bandwidth": estimate.bandwidth, "Mode": estimate.mode()}.items():
+        print(
+            f"{title}: {', '.join(f'{name} = {value:.7g}' for name, value in zip(estimate.names, values, strict=True))}"
+        )
+    print(f"Wrote {folder}")

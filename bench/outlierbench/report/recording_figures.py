@@ -1,0 +1,95 @@
+"""The figures of a filtered recording: where each filter puts the track, and which readings it rejects."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from outlierbench.experiments.scoring import REJECTED_BELOW
+from outlierbench.recordings.filtering import Estimates
+from outlierbench.recordings.outcome import Outcome
+from outlierbench.report.recording_table import unit_of
+from outlierbench.report.style import COLOURS, NewFigure, house_style, legend_beside
+
+_MOST_FILTERS, _MOST_TRACKS, _MOST_COMPONENTS, _MOST_POINTS = 8, 4, 6, 10_000
+_GREY = "#A8A8A8"
+_REJECTED: dict[str, Any] = {"color": COLOURS[1], "marker": "x", "linestyle": "", "markersize": 3.5, "mew": 0.8}
+
+
+def _some(rows: np.ndarray, most: int = _MOST_POINTS) -> np.ndarray:
+    return rows[:: len(rows) // most + 1]
+
+
+def _joined(values: np.ndarray, tracks: list[np.ndarray]) -> np.ndarray:
+    """`values` (rows, 2) along each track, thinned, with a break between tracks."""
+    gap, most = np.full((1, 2), np.nan), max(_MOST_POINTS // len(tracks), 20)
+    return np.vstack([piece for rows in tracks for piece in (values[_some(rows, most)], gap)])
+
+
+def _clock(outcome: Outcome, is_one_track: bool) -> tuple[np.ndarray, str]:
+    times = outcome.recording.times
+    if times is None or not is_one_track:
+        return outcome.recording.rows, "Row of the file"
+    return times - times.min(), f"Time since the first row{unit_of(outcome, 'time')}"
+
+
+def _draw_track(axes: Axes, outcome: Outcome, estimates: Estimates, tracks: list[np.ndarray]) -> None:
+    """A map of the first two position states, or a single one against time."""
+    model, recording, shown = outcome.model, outcome.recording, outcome.model.groups["pos"][:2]
+    is_map = len(shown) == 2 and bool(model.system.position)
+    (clock, clock_label), shown = _clock(outcome, len(tracks) == 1), shown[: 1 + is_map]
+    labels = [clock_label, *(model.states[i] + unit_of(outcome, "pos") for i in shown)][-2:]
+
+    def plane(values: np.ndarray) -> np.ndarray:
+        return values if is_map else np.column_stack([clock, values])
+
+    if recording.columns.truth:
+        truth = recording.truth[:, [list(recording.columns.truth).index(model.states[i]) for i in shown]]
+        known = [rows[np.isfinite(truth[rows, 0])] for rows in tracks]
+        axes.plot(*_joined(plane(truth), known).T, color=_GREY, linewidth=2.5, label="truth")
+    points, rows = plane(estimates.mean[:, shown]), np.concatenate(tracks)
+    axes.plot(*_joined(points, tracks).T, color=COLOURS[2], linewidth=0.8, label="estimate")
+    rejected = _some(rows[(estimates.weight[rows] < REJECTED_BELOW).any(axis=1)], _MOST_POINTS // 5)
+    axes.plot(*points[rejected].T, label="rejected reading", **_REJECTED)
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+    axes.locator_params(nbins=5)
+    if is_map:
+        axes.set_aspect("equal", "datalim")
+
+
+def _draw_readings(axes: Axes, outcome: Outcome, estimates: Estimates, component: int) -> None:
+    recording, is_rejected = outcome.recording, estimates.weight[:, component] < REJECTED_BELOW
+    (clock, label), values = _clock(outcome, len(recording.tracks) == 1), recording.measurements[:, component]
+    is_angle, in_degrees = outcome.model.measurement_is_angle[component], outcome.scenario.recording.degrees
+    scale, unit = (1, "") if not is_angle else (180 / np.pi, " (°)") if in_degrees else (1, " (rad)")
+    kept, rejected = _some(np.flatnonzero(~is_rejected)), _some(np.flatnonzero(is_rejected), _MOST_POINTS // 5)
+    axes.plot(clock[kept], scale * values[kept], ".", color=_GREY, markersize=2.5, label="reading", rasterized=True)
+    axes.plot(clock[rejected], scale * values[rejected], label="rejected reading", **_REJECTED)
+    axes.set(xlabel=label, ylabel=recording.columns.measurements[component] + unit)
+    axes.locator_params(nbins=5)
+
+
+def recording_figures(outcome: Outcome, new_figure: NewFigure = Figure) -> dict[str, Figure]:
+    """A column of panels for each of the first filters."""
+    labels, tracks = list(outcome.summary["filter"][:_MOST_FILTERS]), outcome.recording.tracks
+    scenes = {f", track {name}": [rows] for name, rows in tracks.items()}
+    if not 1 < len(tracks) <= _MOST_TRACKS:
+        scenes = {"": list(tracks.values())}
+    heights = {"track": len(scenes), "readings": min(outcome.model.m, _MOST_COMPONENTS)}
+    with house_style():
+        width = max(3.1 * len(labels), 5) + 1.4
+        figures = {name: new_figure(figsize=(width, 0.6 + 2.7 * rows)) for name, rows in heights.items()}
+        panels = {name: figures[name].subplots(rows, len(labels), squeeze=False) for name, rows in heights.items()}
+        for column, label in enumerate(labels):
+            estimates = outcome.estimates(label)
+            for axes, (suffix, shown) in zip(panels["track"][:, column], scenes.items(), strict=True):
+                _draw_track(axes, outcome, estimates, shown)
+                axes.set_title(label + suffix)
+            for component, axes in enumerate(panels["readings"][:, column]):
+                _draw_readings(axes, outcome, estimates, component)
+            panels["readings"][0, column].set_title(label)
+            del estimates
+        for figure in figures.values():
+            legend_beside(figure)
+    return figures

@@ -1,0 +1,59 @@
+"""The table of a filtered recording, for reading."""
+
+from typing import Any
+
+import numpy as np
+
+from outlierbench.recordings.outcome import Outcome
+from outlierbench.report.tables import TextTable, number, percent
+
+_MOST_TRACKS = 12  # That get rows of their own.
+_STARTS = {
+    "measurements": "Each track starts from its own first measurements.",
+    "prior": "Each track starts from the scenario's prior, model.x0.",
+    "truth": "Each track starts at its true position.",
+}
+
+
+def unit_of(outcome: Outcome, group: str) -> str:
+    """As in " (m)", or nothing where the model names no unit."""
+    unit = outcome.model.system.units.get(group)
+    return f" ({unit})" if unit else ""
+
+
+def _notes(outcome: Outcome) -> list[str]:
+    """How the file was read, so that a wrong column or unit shows."""
+    recording = outcome.recording
+    missing = np.count_nonzero(np.isnan(recording.measurements).all(axis=1))
+    counts = f"{len(recording.rows):,} rows, {missing:,} without a reading, in {len(recording.tracks):,} track(s)"
+    if recording.times is not None:
+        longest = max(np.ptp(recording.times[rows]) for rows in recording.tracks.values())
+        counts += f" of up to {number(longest)} {outcome.model.system.units.get('time', 'units of time')}"
+    named = {key: [value] if isinstance(value, str) else value for key, value in vars(recording.columns).items()}
+    named["truth"] = recording.columns.truth.values()
+    columns = "; ".join(f"{key}: {', '.join(names)}" for key, names in named.items() if names)
+    notes = [
+        f"{recording.path.name}: {counts}.",
+        f"Columns for {columns}.",
+        _STARTS[str(outcome.scenario.recording.start)],
+    ]
+    failed = "‡ Some tracks failed numerically, and coast from there on."
+    return notes + [failed] * bool(outcome.summary["failed"].any())
+
+
+def recording_table(outcome: Outcome) -> TextTable:
+    """A row per filter, and one for each track if there are a few."""
+    rows, unit = outcome.summary.assign(track="all").to_dict("records"), unit_of(outcome, "pos")
+    columns: dict[str, Any] = {"Filter": lambda row: row["filter"] + " ‡" * (row["failed"] > 0)}
+    if 1 < len(outcome.recording.tracks) <= _MOST_TRACKS:
+        rows += outcome.by_track.assign(seconds=np.nan).to_dict("records")
+        columns["Track"] = lambda row: row["track"]
+    labels = len(columns)
+    for name, title in {"rmse_pos": "Position RMSE", "median_pos": "Median", "p95_pos": "95th pct."}.items():
+        if name in outcome.summary:
+            columns[title + unit] = lambda row, name=name: number(row[name], 3)
+    columns |= {
+        "Rejected": lambda row: percent(row["rejected"]),
+        "Time (ms)": lambda row: number(1e3 * row["seconds"], 3),
+    }
+    return TextTable(list(columns), [[cell(row) for cell in columns.values()] for row in rows], labels, _notes(outcome))
