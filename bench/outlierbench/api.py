@@ -88,14 +88,25 @@ def run(
     tune: bool | None = None,
     jobs: int | None = None,
     progress: bool | None = None,
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    fresh: bool = False,
+    scheduler: str | None = None,
 ) -> "Result":
     """Run every cell of a scenario. `filters`, `baseline` and `tune` replace the scenario's own.
 
-    `jobs` threads work, by default one per core; the numbers do not depend on it.
-    `progress` shows a bar, by default only on a terminal.
+    `jobs` threads work, by default one per core, or the workers of the Dask `scheduler` at an address;
+    the numbers do not depend on either. `progress` shows a bar, by default only on a terminal.
+    No results are written unless `out` names a folder. Then each finished cell is saved there, and the same call
+    resumes; `fresh` computes all anew, and `force` overwrites a different run.
     """
-    from outlierbench.result import compute
+    from outlierbench.result import Run
 
     given = {"filters": filters, "baseline": baseline, "tune": tune}
     scenario = _as_scenario(scenario, {key: value for key, value in given.items() if value is not None})
-    return compute(scenario, thread_count(jobs), progress)
+    planned = Run(scenario, thread_count(jobs), progress, scheduler)
+    if out is None:
+        return planned.compute()
+    with planned.in_folder(Path(out), force, fresh) as (result, folder):
+        result.save(folder, force=force)
+    return result

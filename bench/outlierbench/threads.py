@@ -5,10 +5,12 @@ import itertools
 import numbers
 import os
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 from outlierbench.errors import InputError
 
@@ -29,30 +31,64 @@ def thread_count(jobs: int | None) -> int:
     return int(jobs)
 
 
-@functools.cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="outlierbench")
+def _serve(queue: SimpleQueue[Any]) -> None:
+    while job := queue.get():
+        future, work = job
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+        del job, future, work  # An idle thread must not hold arrays.
 
 
+class _Pool:
+    """Unlike `ThreadPoolExecutor`'s, its threads do not keep Python from exiting after Ctrl-C."""
+
+    def __init__(self, threads: int) -> None:
+        self._queue: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(threads):
+            threading.Thread(target=_serve, args=[self._queue], name="outlierbench", daemon=True).start()
+            weakref.finalize(self, self._queue.put, None).atexit = False
+
+    def submit(self, work: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        self._queue.put((future, functools.partial(work, *arguments)))
+        return future
+
+
+_pool = functools.cache(_Pool)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits the pools but not their threads.
 
 
-def in_order(work: Callable[[Task], Outcome], tasks: Iterable[Task], threads: int) -> Iterator[Outcome]:
-    """Yield `work(task)` in the tasks' order, working only a few tasks ahead so that memory stays bounded."""
-    if threads == 1:
-        yield from map(work, tasks)
-        return
-    submitted = (_pool(threads).submit(work, task) for task in tasks)
-    pending: deque[Future[Outcome]] = deque(itertools.islice(submitted, 2 * threads))
+def results_in_order(futures: Iterator[Any], ahead: int, result: Callable[[Any], Outcome]) -> Iterator[Outcome]:
+    """Yield each future's `result`. Only `ahead` of them exist at a time, so that memory stays bounded."""
+    pending = deque(itertools.islice(futures, ahead))
     try:
         while pending:
-            outcome = pending.popleft().result()
-            pending.extend(itertools.islice(submitted, 1))
-            yield outcome
+            yield result(pending[0])
+            pending.popleft()
+            pending.extend(itertools.islice(futures, 1))
     finally:
         for future in pending:
             future.cancel()
+
+
+def in_order(work: Callable[[Task], Outcome], tasks: Iterable[Task], threads: int, ahead: int) -> Iterator[Outcome]:
+    """Yield `work(task)` in the tasks' order. The caller only waits, so Ctrl-C reaches it in the midst of a kernel."""
+    pool = _pool(threads)
+    try:
+        yield from results_in_order((pool.submit(work, task) for task in tasks), ahead, Future.result)
+    except BaseException:
+        _pool.cache_clear()  # A kernel cannot be stopped, and the next call must not queue behind it.
+        raise
+
+
+def interruptibly(work: Callable[[], Outcome]) -> Outcome:
+    """`work()` on another thread, where Ctrl-C neither waits for it nor leaves the compiler in disarray."""
+    [outcome] = in_order(lambda _: work(), [None], 1, 1)
+    return outcome
 
 
 def share(work: Callable[[Task], object], tasks: Iterable[Task], threads: int) -> None:
@@ -84,3 +120,8 @@ def per_thread(key: Hashable, make: Callable[[], Outcome]) -> Outcome:
     if len(kept) > _KEPT_PER_THREAD:
         del kept[next(iter(kept))]
     return value
+
+
+def forget_per_thread() -> None:
+    """Free all that this thread has kept."""
+    vars(_local).clear()

@@ -63,9 +63,9 @@ def test_a_different_run_is_not_overwritten_unless_asked(cli):
     assert cli(*command)[0] == cli(*command)[0] == 0
     Path("out/notes.txt").write_text("mine")
     before = Path("out/summary.csv").read_bytes()
-    status, _, message = cli(*command, "--sweep", "seed=1,2")
+    status, _, message = cli(*command, "--sweep", "seed=2,3")
     assert status == 2 and "--force" in message and Path("out/summary.csv").read_bytes() == before
-    assert cli(*command, "--sweep", "seed=1,2", "--force")[0] == 0
+    assert cli(*command, "--sweep", "seed=2,3", "--force")[0] == 0
     assert "ranking" not in figures("out") and Path("out/notes.txt").exists()
 
 

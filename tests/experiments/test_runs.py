@@ -5,6 +5,7 @@ import pytest
 import outlierbench as ob
 from outlierbench.experiments import runner
 from outlierbench.experiments.conformance import check_part
+from outlierbench.experiments.team import Team
 from outlierbench.filters.base import FILTERS
 from outlierbench.models.noise import NOISE_LAWS
 from outlierbench.models.system import MODELS
@@ -110,7 +111,7 @@ def test_tuning_finds_a_known_optimum_on_other_runs_with_one_budget(monkeypatch)
 def test_runs_for_tuning_are_not_the_reported_ones():
     [cell] = ob.load("radar", {"runs": 20}).cells
     trials = [runner.Trial(cell, cell.choices[:1], 20, purpose) for purpose in (runner.REPORTED, "tuning")]
-    [reported], [tuning] = runner.run_trials(trials, 1, lambda runs: None)
+    reported, tuning = runner.run_trials(trials, Team(1), lambda runs: None)
     assert reported.trmse["pos"].value != tuning.trmse["pos"].value
 
 

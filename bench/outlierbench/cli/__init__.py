@@ -3,13 +3,15 @@
 import sys
 
 from outlierbench.cli.commands import app
+from outlierbench.cli.interrupts import ending_on_ctrl_c
 from outlierbench.errors import InputError
 
 
 def main() -> None:
-    """Run a command. Bad input gives one message and status 2."""
+    """Run a command. Bad input gives one message and status 2, and Ctrl-C gives status 130."""
     try:
-        app(prog_name="outlierbench")
+        with ending_on_ctrl_c():
+            app(prog_name="outlierbench")
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

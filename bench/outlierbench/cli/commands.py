@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from outlierbench import __version__
+from outlierbench.cli.interrupts import advise
 from outlierbench.errors import InputError, unknown
 from outlierbench.report.studies import STUDIES
 
@@ -77,27 +78,41 @@ def run(
     plugins: Plugins = [],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default a new folder under results/runs.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite a different run's results.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Compute everything anew, reusing no saved cells.")] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+    ] = None,
     jobs: Jobs = None,
     progress: Progress = None,
 ) -> None:
-    """Run a scenario, print its table, and write tables and figures to a folder."""
+    """Run a scenario, print its table, and write tables and figures to a folder. The same command resumes."""
+    advise(f"Finished cells are kept: run the same command{' without --fresh' * fresh} to resume.")
     from outlierbench import api
     from outlierbench.cli.overrides import parse_overrides
     from outlierbench.cli.plugins import load_plugins
-    from outlierbench.experiments.folders import check_folder, run_identity
+    from outlierbench.threads import thread_count
 
     load_plugins(plugins)
     given = {"filters": filters or None, "baseline": baseline, "tune": tune}
     loaded = api.load(
         scenario, parse_overrides(settings, sweeps) | {key: value for key, value in given.items() if value is not None}
     )
-    if out:
-        check_folder(out, run_identity(loaded), force)
-    result = api.run(loaded, jobs=jobs, progress=progress)
-    try:  # Saving comes first, so that a closed pipe loses nothing; a full disk still leaves the table.
-        folder = result.save(out, force=force)
-    finally:
-        print(result)
+    from outlierbench.result import Run
+
+    with Run(loaded, thread_count(jobs), progress, scheduler).in_folder(out, force, fresh) as (result, folder):
+        try:  # Saving comes first, so that a closed pipe loses nothing; a full disk still leaves the table.
+            result.save(folder, force=force)
+        finally:
+            print(result)
+    print(f"Wrote {folder}")
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `run` wrote.")]) -> None:
+    """Write a saved run's tables and figures again. It needs no plug-in and runs no filter."""
+    from outlierbench.result import redraw
+
+    print(redraw(folder))
     print(f"Wrote {folder}")
 
 

@@ -12,12 +12,22 @@ import pandas as pd
 from scipy.special import chdtri
 from tqdm.auto import tqdm
 
+from outlierbench.errors import InputError
+from outlierbench.experiments.findings import Curve, Panel, TrackingFindings
 from outlierbench.experiments.intervals import Estimate
-from outlierbench.experiments.metrics import Score
-from outlierbench.experiments.runner import Trial, run_trials
+from outlierbench.experiments.memory import NOTHING, Memory
+from outlierbench.experiments.metrics import Score, compile_tally
+from outlierbench.experiments.runner import Trial, run_trials, trials_of
+from outlierbench.experiments.team import Team
 from outlierbench.experiments.tracking import Cell, TrackingScenario
 from outlierbench.experiments.tuning import free_ranges, tune
-from outlierbench.threads import share
+from outlierbench.filters.base import FILTERS, Choice
+from outlierbench.threads import in_order, interruptibly
+
+MAX_CURVE_POINTS = 50_000_000
+"""Cells times filters times steps."""
+_MAX_PANELS = 16
+_ROWS_PER_BLOCK = 2**16
 
 
 def nees_band(n: int, runs: int) -> tuple[float, float]:
@@ -85,77 +95,154 @@ class Comparison:
         cells = zip(self.scenario.cells, self.scores, strict=True)
         return pd.DataFrame([row for cell, scores in cells for row in _rows(cell, scores, self.scenario.baseline)])
 
+    def over_time(self) -> Iterator[pd.DataFrame]:
+        """In blocks, a row per filter, cell and step, with the position RMSE and the NEES."""
+        scores = [score for scores in self.scores for score in scores.values()]
+        labels, steps = self.summary[["filter", *self.scenario.sweep]], [len(score.rmse_over_time) for score in scores]
+        for rows in np.split(np.arange(len(steps)), np.flatnonzero(np.diff(np.cumsum(steps) // _ROWS_PER_BLOCK)) + 1):
+            block = labels.iloc[np.repeat(rows, [steps[row] for row in rows])].reset_index(drop=True)
+            yield block.assign(
+                step=np.concatenate([np.arange(1, steps[row] + 1) for row in rows]),
+                rmse_pos=np.concatenate([scores[row].rmse_over_time for row in rows]),
+                nees=np.concatenate([scores[row].nees_over_time for row in rows]),
+            )
+
+    def _panel(self, index: int) -> Panel:
+        cell, scores = self.scenario.cells[index], self.scores[index].items()
+        return Panel(
+            cell=index,
+            dt=cell.model.dt,
+            nees_band=nees_band(cell.model.n, cell.settings.runs),
+            rmse={label: Curve.thinned(score.rmse_over_time) for label, score in scores},
+            nees={label: Curve.thinned(score.nees_over_time) for label, score in scores if not self.scenario.sweep},
+        )
+
     @functools.cached_property
-    def over_time(self) -> pd.DataFrame:
-        """A row per filter, cell and step, with the position RMSE and the NEES."""
-        tables = []
-        for cell, scores in zip(self.scenario.cells, self.scores, strict=True):
-            step = np.arange(1, cell.settings.steps + 1)
-            for label, score in scores.items():
-                curves = {"step": step, "rmse_pos": score.rmse_over_time, "nees": score.nees_over_time}
-                tables.append(pd.DataFrame({"filter": label, **point_columns(cell.point), **curves}))
-        return pd.concat(tables, ignore_index=True)
+    def findings(self) -> TrackingFindings:
+        """For tables and figures. A unit is named only if all the cells' models agree on it."""
+        scenario, models = self.scenario, [cell.model for cell in self.scenario.cells]
+        shown = np.unique(np.linspace(0, len(models) - 1, _MAX_PANELS).round().astype(int))
+        units = models[0].system.units.items()
+        return TrackingFindings(
+            sweep=scenario.sweep,
+            baseline=scenario.baseline,
+            columns=self.summary.to_dict("list"),
+            filters=scenario.filters,
+            known_filters={part.name: part.reference for part in FILTERS},
+            metric=scenario.tuning.metric,
+            groups=list(dict.fromkeys(group for model in models for group in model.groups)),
+            units={key: unit for key, unit in units if all(model.system.units.get(key) == unit for model in models)},
+            has_position=any(model.system.position for model in models),
+            points=[point_columns(cell.point) for cell in scenario.cells],
+            cell_of_row=[index for index, scores in enumerate(self.scores) for _ in scores],
+            panels=[self._panel(int(index)) for index in shown],
+        )
 
 
-def _train(cells: list[Cell], threads: int, progress: bool | None) -> None:
+def check_size(scenario: TrackingScenario) -> None:
+    """Refuse sizes that are each within their limit but together too much to hold."""
+    if (points := sum(cell.settings.steps * len(cell.choices) for cell in scenario.cells)) > MAX_CURVE_POINTS:
+        raise InputError(f"cells × filters × steps: {points:,}; the limit is {MAX_CURVE_POINTS:,}")
+    for cell in scenario.cells:
+        Trial(cell, cell.choices, cell.settings.runs)
+
+
+def _prepare(wanted: list[tuple[Cell, Choice]], team: Team) -> None:
+    """Compile each combination of parts once. A cluster's workers compile for themselves."""
+    interruptibly(compile_tally)
+    kinds = {(cell.model.part, cell.world.noise.part, choice.part): (cell, choice) for cell, choice in wanted}
+    for cell, choice in kinds.values() if team is team.local else ():
+        interruptibly(Trial(cell, [choice], 1).prepare)
+
+
+def _train(wanted: list[tuple[Cell, Choice]], threads: int, progress: bool | None) -> None:
     """Do the filters' trainings side by side, each once. An error or Ctrl-C stops them all."""
     trainings: dict[Hashable, Iterator[None]] = {}
-    for cell in cells:
-        for choice in cell.choices:
-            trainings |= choice.part.trainings(cell.model, choice.arguments, progress)
+    for cell, choice in wanted:
+        if not choice.part.uses_model:
+            trainings |= interruptibly(functools.partial(choice.part.trainings, cell.model, choice.arguments, progress))
     stop = threading.Event()
 
     def work(training: Iterator[None]) -> None:
         try:
-            for _ in training:
-                if stop.is_set():
-                    return
+            while not stop.is_set():
+                next(training)
+        except StopIteration:
+            return
         except BaseException:
             stop.set()
             raise
 
     try:
-        share(work, trainings.values(), threads)
+        list(in_order(work, trainings.values(), threads, len(trainings)))
     finally:
         stop.set()
 
 
-def compare(scenario: TrackingScenario, threads: int, progress: bool | None) -> Comparison:
-    """Run `scenario`. After tuning, the result's scenario holds the chosen constants in place of the request."""
-    to_tune = [
-        (cell, choice)
-        for cell in scenario.cells
+def _teams(team: Team) -> list[tuple[Team, bool]]:
+    """Each team, and whether its filters use the model. Those that learn stay here, where their networks are."""
+    return [(team, True), (team.local, False)]
+
+
+def _tuned(scenario: TrackingScenario, team: Team, memory: Memory, bar: tqdm) -> TrackingScenario:
+    """`scenario` with the chosen constants in place of the request to tune."""
+    pairs = {
+        ("tuning", index, choice.label): (cell, choice)
+        for index, cell in enumerate(scenario.cells)
         for choice in cell.choices
         if free_ranges(cell, choice, scenario.tuning)
+    }
+    found = {place: json.loads(saved["constants"].item()) for place in pairs if (saved := memory.recall(place))}
+    bar.total += (len(pairs) - len(found)) * scenario.tuning.budget * scenario.tuning.runs
+    _prepare([pair for place, pair in pairs.items() if place not in found], team)
+    bar.set_description(f"{scenario.name}: tuning")
+    for crew, uses_model in _teams(team):
+        places = [key for key, pair in pairs.items() if key not in found and pair[1].part.uses_model == uses_model]
+        for position, constants in tune([pairs[place] for place in places], scenario.tuning, crew, bar.update):
+            memory.keep(places[position], {"constants": json.dumps(constants)})
+            found[places[position]] = constants
+    tuned = [{"filter": place[2], "cell": cell.point, "constants": found[place]} for place, (cell, _) in pairs.items()]
+    return scenario.with_overrides({"tune": False, "tuned": tuned})
+
+
+def _scores(
+    scenario: TrackingScenario, team: Team, memory: Memory, bar: tqdm, progress: bool | None
+) -> list[dict[str, Score]]:
+    found: dict[tuple[int, str], Score] = {}
+    missing: dict[int, list[Choice]] = {}
+    for index, cell in enumerate(scenario.cells):
+        for choice in cell.choices:
+            if saved := memory.recall(("score", index, choice.label), cell.tuned[choice.label]):
+                found[index, choice.label] = Score.from_arrays(saved, cell.model.groups)
+                bar.total -= cell.settings.runs
+            else:
+                missing.setdefault(index, []).append(choice)
+    memory.tell()
+    wanted = [(scenario.cells[index], choice) for index, choices in missing.items() for choice in choices]
+    _prepare(wanted, team)
+    bar.set_description(scenario.name)
+    _train(wanted, team.local.threads, progress)
+    for crew, uses_model in _teams(team):
+        trials, places = [], []
+        for index, choices in missing.items():
+            cell, own = scenario.cells[index], [choice for choice in choices if choice.part.uses_model == uses_model]
+            trials += trials_of(cell, own, cell.settings.runs)
+            places += [(index, choice.label) for choice in own]
+        for (index, label), score in zip(places, run_trials(trials, crew, bar.update), strict=True):
+            memory.keep(("score", index, label), score.to_arrays(), scenario.cells[index].tuned[label])
+            found[index, label] = score
+    return [
+        {each.label: found[index, each.label] for each in cell.choices} for index, cell in enumerate(scenario.cells)
     ]
-    to_tune *= scenario.settings.tune
-    trials = [Trial(cell, cell.choices, cell.settings.runs) for cell in scenario.cells]
-    total = (
-        sum(trial.runs * len(trial.choices) for trial in trials)
-        + len(to_tune) * scenario.tuning.budget * scenario.tuning.runs
-    )
+
+
+def compare(scenario: TrackingScenario, team: Team, progress: bool | None, memory: Memory = NOTHING) -> Comparison:
+    """Run `scenario`. After tuning, the result's scenario holds the chosen constants in place of the request."""
+    total = sum(cell.settings.runs * len(cell.choices) for cell in scenario.cells)
     hidden = None if progress is None else not progress
     with tqdm(
         total=total, desc=f"{scenario.name}: compiling", unit="run", unit_scale=True, leave=False, disable=hidden
     ) as bar:
-        for trial in {(trial.cell.model.part, trial.cell.world.noise.part): trial for trial in trials}.values():
-            trial.prepare()
-        bar.set_description(scenario.name)
-        _train(scenario.cells, threads, progress)
         if scenario.settings.tune:
-            tuned = [
-                {
-                    "filter": choice.label,
-                    "cell": cell.point,
-                    "constants": tune(cell, choice, scenario.tuning, threads, bar.update),
-                }
-                for cell, choice in to_tune
-            ]
-            scenario = scenario.with_overrides({"tune": False, "tuned": tuned})
-            trials = [Trial(cell, cell.choices, cell.settings.runs) for cell in scenario.cells]
-        results = zip(trials, run_trials(trials, threads, bar.update), strict=True)
-        scores = [
-            {choice.label: score for choice, score in zip(trial.choices, found, strict=True)}
-            for trial, found in results
-        ]
-    return Comparison(scenario, scores)
+            scenario = _tuned(scenario, team, memory, bar)
+        return Comparison(scenario, _scores(scenario, team, memory, bar, progress))

@@ -3,9 +3,8 @@
 import functools
 import math
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,15 @@ from tqdm.auto import tqdm
 
 from outlierbench.experiments.comparison import point_columns
 from outlierbench.experiments.density_scenario import Cell, DensityScenario
+from outlierbench.experiments.findings import MAX_POINTS, DensityFindings, Picture
 from outlierbench.experiments.intervals import Estimate
-from outlierbench.threads import in_order
+from outlierbench.experiments.memory import NOTHING, Memory
+from outlierbench.experiments.team import Team
+from outlierbench.threads import in_order, interruptibly, per_thread
 
+_FLOATS_PER_BLOCK = 2**18  # Small runs go several to a task, which is then worth sending to a worker.
+_MAX_PICTURES = 11
+_MAX_MAP_NODES = 256  # Along an axis.
 SHORTEST_TIMING = 0.005  # Seconds. A quicker call is repeated, and its mean time taken.
 
 
@@ -26,16 +31,40 @@ def integrate(values: np.ndarray, axes: list[np.ndarray]) -> np.ndarray:
     return values
 
 
-def _squared_errors(cell: Cell, threads: int) -> Iterator[np.ndarray]:
-    """For each run, every estimator's integrated squared error."""
-    axes = cell.axes
-    truth = cell.mixture.on_grid(axes)
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """Some estimators in a cell."""
 
-    def score(run: int) -> np.ndarray:
-        samples = cell.draw(run)
-        return np.array([integrate((cell.estimate(label, samples) - truth) ** 2, axes) for label in cell.estimators])
+    cell: Cell
+    labels: list[str]
 
-    return in_order(score, range(cell.settings.runs), threads)
+    @property
+    def floats(self) -> int:
+        """Roughly all that one run holds."""
+        dimensions = self.cell.mixture.dimensions
+        return self.cell.nodes * (3 * dimensions + 4) + self.cell.settings.samples * dimensions * (dimensions + 3)
+
+    @property
+    def firsts(self) -> range:
+        """The first run of each block."""
+        return range(0, self.cell.settings.runs, max(1, min(64, _FLOATS_PER_BLOCK // self.floats)))
+
+    def runs_from(self, first: int) -> range:
+        """A block's runs."""
+        return range(first, min(first + self.firsts.step, self.cell.settings.runs))
+
+
+def _squared_errors(task: tuple[_Trial, int]) -> list[list[float]]:
+    """For each run of a block, every estimator's integrated squared error."""
+    trial, first = task
+    cell, axes = trial.cell, trial.cell.axes
+    kept: dict[str, Any] = per_thread("true density", dict)
+    if kept.get("cell") is not cell:
+        kept.update(cell=cell, truth=cell.mixture.on_grid(axes))
+    return [
+        [float(integrate((cell.estimate(label, samples) - kept["truth"]) ** 2, axes)) for label in trial.labels]
+        for samples in map(cell.draw, trial.runs_from(first))
+    ]
 
 
 def _seconds(cell: Cell, label: str, samples: np.ndarray, weights: np.ndarray) -> float:
@@ -46,14 +75,14 @@ def _seconds(cell: Cell, label: str, samples: np.ndarray, weights: np.ndarray) -
     return elapsed / calls
 
 
-def _times(cell: Cell) -> Iterator[np.ndarray]:
-    """For each run, every estimator's seconds. They take turns, so that a slow moment hits all alike."""
-    weights = np.ones(cell.settings.samples)
-    for label in cell.estimators:  # Compile.
+def _times(task: tuple[_Trial, int]) -> list[list[float]]:
+    """For each run of a block, every estimator's seconds. They take turns, so that a slow moment hits all alike."""
+    trial, first = task
+    cell, weights = trial.cell, np.ones(trial.cell.settings.samples)
+    for label in trial.labels if first == 0 else ():  # Compile.
         cell.estimate(label, cell.draw(0), weights)
-    for run in range(cell.settings.runs):
-        samples = cell.draw(run)
-        yield np.array([_seconds(cell, label, samples, weights) for label in cell.estimators])
+    runs = map(cell.draw, trial.runs_from(first))
+    return [[_seconds(cell, label, samples, weights) for label in trial.labels] for samples in runs]
 
 
 def _context(cell: Cell) -> dict[str, Any]:
@@ -76,7 +105,7 @@ class DensityComparison:
     scores: list[dict[str, Estimate]]
 
     @property
-    def metric(self) -> str:
+    def metric(self) -> Literal["mise", "seconds"]:
         """The summary's column for the scores."""
         return "mise" if self.scenario.settings.measure == "error" else "seconds"
 
@@ -97,18 +126,70 @@ class DensityComparison:
                 )
         return pd.DataFrame(rows)
 
+    def _picture(self) -> Picture:
+        """The first run, in the cell that suits the baseline or the first estimator best."""
+        scenario = self.scenario
+        cell = scenario.cells[self.best_cell(scenario.baseline or scenario.estimators[0])]
+        nodes, samples = cell.axes, cell.draw(0)
+        most = MAX_POINTS if len(nodes) == 1 else _MAX_MAP_NODES
+        shown = tuple(slice(None, None, math.ceil(len(axis) / most)) for axis in nodes[:2])
+        return Picture(
+            point=cell.point,
+            samples=cell.settings.samples,
+            dimensions=len(nodes),
+            nodes=[axis[some].tolist() for axis, some in zip(nodes, shown, strict=False)],
+            truth=integrate(cell.mixture.on_grid(nodes), nodes[2:])[shown].tolist(),
+            estimates={
+                label: integrate(cell.estimate(label, samples), nodes[2:])[shown].tolist()
+                for label in scenario.estimators[:_MAX_PICTURES]
+            },
+        )
 
-def compare_densities(scenario: DensityScenario, threads: int, progress: bool | None) -> DensityComparison:
-    """Run `scenario`. Errors are found on `threads` threads; times are those of one thread, with no other at work."""
-    is_timed, scores = scenario.settings.measure == "time", []
+    @functools.cached_property
+    def findings(self) -> DensityFindings:
+        """For tables and figures."""
+        return DensityFindings(
+            sweep=self.scenario.sweep,
+            baseline=self.scenario.baseline,
+            columns=self.summary.to_dict("list"),
+            metric=self.metric,
+            picture=interruptibly(self._picture) if self.metric == "mise" else None,
+        )
+
+
+def compare_densities(
+    scenario: DensityScenario, team: Team, progress: bool | None, memory: Memory = NOTHING
+) -> DensityComparison:
+    """Run `scenario`. The team finds errors; times are those of one thread here, with no other at work."""
+    is_timed = scenario.settings.measure == "time"
     summarise = Estimate.geometric_mean if is_timed else Estimate.mean
-    hidden = None if progress is None else not progress
-    with tqdm(total=scenario.runs, desc=scenario.name, unit="run", leave=False, disable=hidden) as bar:
-        for cell in scenario.cells:
-            found = np.empty((len(cell.estimators), cell.settings.runs))
-            for run, outcome in enumerate(_times(cell) if is_timed else _squared_errors(cell, threads)):
-                found[:, run] = outcome
-                bar.update()
-            with np.errstate(invalid="ignore"):  # A single run has no replicates.
-                scores.append(dict(zip(cell.estimators, map(summarise, found), strict=True)))
+    found, trials = {}, {}
+    for index, cell in enumerate(scenario.cells):
+        for label in cell.estimators:
+            if saved := memory.recall(("score", index, label)):
+                found[index, label] = Estimate.from_array(saved["estimate"])
+        if labels := [label for label in cell.estimators if (index, label) not in found]:
+            trials[index] = _Trial(cell, labels)
+    memory.tell()
+    tasks = ((trial, first) for trial in trials.values() for first in trial.firsts)
+    if is_timed:
+        blocks = in_order(_times, tasks, threads=1, ahead=1)
+    else:
+        blocks = team.map(_squared_errors, tasks, max((trial.floats for trial in trials.values()), default=1))
+    total, hidden = (
+        sum(trial.cell.settings.runs for trial in trials.values()),
+        None if progress is None else not progress,
+    )
+    with tqdm(total=total, desc=scenario.name, unit="run", leave=False, disable=hidden) as bar:
+        for index, trial in trials.items():
+            outcomes = np.empty((len(trial.labels), trial.cell.settings.runs))
+            for first in trial.firsts:
+                outcomes[:, first : first + trial.firsts.step] = np.transpose(next(blocks))
+                bar.update(len(trial.runs_from(first)))
+            for label, samples in zip(trial.labels, outcomes, strict=True):
+                with np.errstate(invalid="ignore"):  # A single run has no replicates.
+                    found[index, label] = summarise(samples)
+                memory.keep(("score", index, label), {"estimate": found[index, label].to_array()})
+    next(blocks, None)
+    scores = [{label: found[index, label] for label in scenario.estimators} for index in range(len(scenario.cells))]
     return DensityComparison(scenario, scores)

@@ -107,6 +107,7 @@ class DensityScenario(Scenario):
         self.settings = self._check(table)
         self.baseline = self.settings.baseline or None
         self.estimators = list(dict.fromkeys([*self.settings.estimators, *filter(None, [self.baseline])]))
+        self.check_rows(self.estimators)
         self.cells = [self._cell(point) for point in self.points()]
         self.runs = sum(cell.settings.runs for cell in self.cells)
         if (estimates := self.runs * len(self.estimators)) > MAX_ESTIMATES:

@@ -31,6 +31,15 @@ class Estimate:
         log = cls.mean(np.log(samples))
         return cls(float(np.exp(log.value)), np.exp(log.replicates))
 
+    @classmethod
+    def from_array(cls, array: np.ndarray) -> "Estimate":
+        """The inverse of `to_array`."""
+        return cls(float(array[0]), array[1:])
+
+    def to_array(self) -> np.ndarray:
+        """The value, then the replicates."""
+        return np.concatenate([[self.value], self.replicates])
+
     def __truediv__(self, other: "Estimate") -> "Estimate":
         with np.errstate(all="ignore"):
             return Estimate(float(np.divide(self.value, other.value)), self.replicates / other.replicates)

@@ -1,10 +1,12 @@
 """Scores that merge: per-step sums and error histograms for a bounded number of groups of runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from outlierbench.experiments.intervals import Estimate
+from outlierbench.experiments.memory import Arrays
 from outlierbench.experiments.scoring import ChunkScore
 from outlierbench.lanes.compiling import kernel
 
@@ -37,6 +39,23 @@ class Score:
         """A position error, by its name in the summary."""
         return {"trmse_pos": self.trmse["pos"], "rmse_pos": self.rmse, "median_pos": self.median}[column]
 
+    def to_arrays(self) -> Arrays:
+        """For saving."""
+        estimates = *self.trmse.values(), self.rmse, self.median, self.p95
+        return {
+            "estimates": np.array([estimate.to_array() for estimate in estimates]),
+            "curves": np.array([self.rmse_over_time, self.nees_over_time]),
+            "counts": np.array([self.is_dominated, self.lost, self.precision, self.recall, self.failed, self.seconds]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, groups: Iterable[str]) -> "Score":
+        """The inverse of `to_arrays`, given the model's groups of states."""
+        *trmse, rmse, median, p95 = map(Estimate.from_array, arrays["estimates"])
+        is_dominated, lost, precision, recall, failed, seconds = arrays["counts"].tolist()
+        figures = dict(zip(groups, trmse, strict=True)), rmse, median, p95, arrays["curves"][0], arrays["curves"][1]
+        return cls(*figures, bool(is_dominated), lost, precision, recall, int(failed), seconds)
+
 
 @kernel
 def _count(bits: np.ndarray, histograms: np.ndarray) -> None:
@@ -66,7 +85,7 @@ def _quantiles(histograms: np.ndarray, total: np.ndarray, level: float, out: np.
 
 def group_count(steps: int) -> int:
     """A power of two. Run i belongs to group i modulo this; long tracks get fewer, to bound memory."""
-    return min(128, max(8, 1 << (2**21 // steps).bit_length() >> 1))
+    return min(128, max(8 if steps <= 2**19 else 4, 1 << (2**21 // steps).bit_length() >> 1))
 
 
 class Tally:
@@ -76,7 +95,8 @@ class Tally:
         self._runs, self._names, self._lost_distance = runs, names, lost_distance
         groups = min(runs, group_count(steps))
         self._sizes = runs // groups + (np.arange(groups) < runs % groups)
-        self._sums = np.zeros((steps, len(names) + 2, groups))
+        self._sums = np.zeros((steps, len(names), groups))
+        self._nees = np.zeros((steps, 2))  # The sum, and the count.
         self._rmse_sums = np.zeros(groups)
         self._histograms = np.zeros((groups, _BINS), np.int64)
         self._detections, self._lost, self._failed, self._seconds = np.zeros(3), 0, 0, 0.0
@@ -86,7 +106,8 @@ class Tally:
         steps, _, runs = chunk.errors.shape
         groups = slice(first_run % len(self._sizes), first_run % len(self._sizes) + runs)
         with np.errstate(over="ignore"):
-            self._sums[:, :, groups] += chunk.errors
+            self._sums[:, :, groups] += chunk.errors[:, :-2]
+            self._nees += chunk.errors[:, -2:].sum(axis=2)
             self._rmse_sums[groups] += np.sqrt(chunk.errors[:, 0].mean(axis=0))
         _count(chunk.errors.view(np.int64), self._histograms[groups])
         if self._lost_distance:
@@ -103,8 +124,9 @@ class Tally:
 
     def _trmse(self, index: int, total: np.ndarray) -> Estimate:
         """Eq. 40."""
-        without_group = np.maximum(total[:, None] - self._sums[:, index], 0)
-        replicates = np.sqrt(without_group).mean(axis=0) / np.sqrt(self._runs - self._sizes)
+        without_group = total[:, None] - self._sums[:, index]
+        np.maximum(without_group, 0, out=without_group)
+        replicates = np.sqrt(without_group, out=without_group).mean(axis=0) / np.sqrt(self._runs - self._sizes)
         return Estimate(float(np.sqrt(total / self._runs).mean()), replicates)
 
     def _mean_rmse(self) -> Estimate:
@@ -124,7 +146,7 @@ class Tally:
                 median=self._quantile(histogram, 0.5),
                 p95=self._quantile(histogram, 0.95),
                 rmse_over_time=np.sqrt(totals[:, 0] / self._runs),
-                nees_over_time=totals[:, -2] / totals[:, -1],
+                nees_over_time=self._nees[:, 0] / self._nees[:, 1],
                 is_dominated=bool(share_of_few > max(0.5, 5 * _FEW / len(by_group)) or np.isinf(by_group[-1])),
                 lost=self._lost / self._runs if self._lost_distance else np.nan,
                 precision=caught / rejected,
@@ -132,3 +154,10 @@ class Tally:
                 failed=self._failed,
                 seconds=self._seconds,
             )
+
+
+def compile_tally() -> None:
+    """Compile the kernels of `Tally` on this thread."""
+    tally = Tally(2, 2, ["pos"], None)
+    tally.add(0, ChunkScore(np.ones((2, 3, 2)), np.zeros(3), 0, 0.0))
+    tally.score(has_labels=False)

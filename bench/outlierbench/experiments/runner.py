@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,28 +13,47 @@ import numpy as np
 from outlierbench.errors import InputError
 from outlierbench.experiments.metrics import Score, Tally, group_count
 from outlierbench.experiments.scoring import ChunkScore, Scorer
+from outlierbench.experiments.team import Team
 from outlierbench.experiments.tracking import Cell
 from outlierbench.filters.base import Batch, Choice, filter_key, worker_of
-from outlierbench.filters.external import ONE_AT_A_TIME
-from outlierbench.models.clock import Clock, make_clock
+from outlierbench.filters.external import ONE_AT_A_TIME, PythonFilter
+from outlierbench.lanes.pack import LANES
+from outlierbench.models.clock import make_clock
 from outlierbench.models.simulation import REPORTED, simulator_of
-from outlierbench.threads import in_order, per_thread
+from outlierbench.threads import forget_per_thread, per_thread
 
 _FLOATS_PER_CHUNK = 2**23
 _MAX_FLOATS_PER_RUN = 2**28
+_KEPT_FLOATS = 2**16
+"""Work arrays up to this size are kept from one chunk to the next. Larger ones take far longer to use than to make."""
 _SLOW_CHUNK = 32  # Runs, where a filter takes them one at a time: enough chunks for all threads.
+_PARTICLE_STEPS_PER_CHUNK = 2**24
+_SIDE_BY_SIDE = 16
+"""Filters in a trial: few enough that a thread keeps their workers from one chunk of runs to the next."""
 
 
-@dataclass(frozen=True)
+def _power_of_two(most: int) -> int:
+    return 1 << max(1, most).bit_length() - 1
+
+
+def _particles(choice: Choice) -> int:
+    return choice.parameters.get("particles", 1) if choice.part.runs_together == 1 else 0
+
+
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """Some filters on the first `runs` runs of a cell. Each `purpose` has runs of its own."""
+    """Filters that share the first `runs` runs of a cell, as `trials_of` groups them. Each `purpose` has its own."""
 
     cell: Cell
     choices: Sequence[Choice]
     runs: int
     purpose: str = REPORTED
 
-    @functools.cached_property
+    def __post_init__(self) -> None:
+        if self.cell.settings.steps > (most := _MAX_FLOATS_PER_RUN // sum(self.widths.values())):
+            raise InputError(f"steps: expected at most {most:,} for a model of this size")
+
+    @property
     def widths(self) -> dict[str, int]:
         """Components per step of each array. Tuning needs no covariances or weights."""
         n, m, is_reported = self.cell.model.n, self.cell.model.m, self.purpose == REPORTED
@@ -48,20 +68,30 @@ class Trial:
 
     @functools.cached_property
     def chunk_runs(self) -> int:
-        """A power of two that depends on the scenario alone, never on the number of threads."""
-        steps = self.cell.settings.steps
-        floats = steps * sum(self.widths.values())
-        if floats > _MAX_FLOATS_PER_RUN:
-            raise InputError(
-                f"steps: expected at most {_MAX_FLOATS_PER_RUN * steps // floats:,} for a model of this size"
-            )
-        most = _SLOW_CHUNK if any(choice.part.runs_together == 1 for choice in self.choices) else group_count(steps)
-        return min(group_count(steps), most, 1 << max(1, _FLOATS_PER_CHUNK // floats).bit_length() - 1)
+        """It decides the order of sums, so it depends on neither the threads nor a filter's company."""
+        steps, choice = self.cell.settings.steps, self.choices[0]
+        most = min(group_count(steps), _FLOATS_PER_CHUNK // (steps * sum(self.widths.values())))
+        if particles := _particles(choice):
+            most = min(most, _SLOW_CHUNK, _PARTICLE_STEPS_PER_CHUNK // (particles * steps))
+        return _power_of_two(min(most, _SLOW_CHUNK) if isinstance(choice.part, PythonFilter) else most)
 
-    @functools.cached_property
-    def clock(self) -> Clock:
-        """The filters' clock."""
-        return make_clock(self.cell.model, self.cell.settings.steps)
+    @property
+    def firsts(self) -> range:
+        """The first run of each chunk."""
+        return range(0, self.runs, self.chunk_runs)
+
+    @property
+    def work_floats(self) -> int:
+        """Roughly the size of a thread's clocks, filter matrices and particles."""
+        n, m, choice = self.cell.model.n, self.cell.model.m, self.choices[0]
+        per_particle = 3 * (n + m) + n * n * choice.part.name.startswith("rbpf")
+        return 6 * self.cell.settings.steps + 4 * LANES * (n * n + m * m) + per_particle * _particles(choice)
+
+    @property
+    def floats(self) -> int:
+        """Roughly all that a thread holds for it: a chunk, the errors of two, and work arrays."""
+        per_step = sum(self.widths.values()) + 2 * len(self.choices) * (len(self.cell.model.groups) + 2)
+        return min(self.chunk_runs, self.runs) * self.cell.settings.steps * per_step + self.work_floats
 
     def prepare(self) -> None:
         """Compile everything, so that a mistake in a user's part shows before any work."""
@@ -69,6 +99,24 @@ class Trial:
         for choice in self.choices:
             if choice.part.uses_model:  # A filter that learns has nothing to compile, and is not trained yet.
                 worker_of(self.cell.model, choice)
+        self.free_large_arrays()
+
+    def free_large_arrays(self) -> None:
+        """Or a sweep would leave a set of them behind for each cell."""
+        if self.work_floats > _KEPT_FLOATS:
+            forget_per_thread()
+
+
+def trials_of(cell: Cell, choices: Sequence[Choice], runs: int, purpose: str = REPORTED) -> list[Trial]:
+    """Fast filters share a simulation, as many as memory allows. A slow one goes alone, and is saved when it ends."""
+    steps = cell.settings.steps
+    tally = steps * (len(cell.model.groups) + 2) * min(runs, group_count(steps))
+    together = max(1, min(_SIDE_BY_SIDE, _FLOATS_PER_CHUNK // tally))
+    groups: list[list[Choice]] = []
+    for is_fast, alike in itertools.groupby(choices, lambda choice: choice.part.is_compiled and not _particles(choice)):
+        while group := list(itertools.islice(alike, together if is_fast else 1)):
+            groups.append(group)
+    return [Trial(cell, group, runs, purpose) for group in groups]
 
 
 def _arrays(trial: Trial, runs: int) -> dict[str, np.ndarray]:
@@ -83,7 +131,7 @@ def _arrays(trial: Trial, runs: int) -> dict[str, np.ndarray]:
     return {name: array[:runs] for name, array in store["arrays"].items()}
 
 
-def _run_chunk(task: tuple[Trial, int]) -> tuple[Trial, int, list[ChunkScore]]:
+def _run_chunk(task: tuple[Trial, int]) -> list[ChunkScore]:
     trial, first = task
     cell, settings = trial.cell, trial.cell.settings
     arrays = _arrays(trial, min(trial.chunk_runs, trial.runs - first))
@@ -91,7 +139,8 @@ def _run_chunk(task: tuple[Trial, int]) -> tuple[Trial, int, list[ChunkScore]]:
     simulator_of(cell.world, settings.steps).fill(
         settings.seed, trial.purpose, first, states, arrays["measurements"], labels
     )
-    batch = Batch(clock=trial.clock, key=filter_key(settings.seed, trial.purpose), first_run=first, **arrays)
+    clock = per_thread(("clock", cell.model, settings.steps), lambda: make_clock(cell.model, settings.steps))
+    batch = Batch(clock=clock, key=filter_key(settings.seed, trial.purpose), first_run=first, **arrays)
     scorer = per_thread(("scorer", cell.model), lambda: Scorer(cell.model))
     scores = []
     for choice in trial.choices:
@@ -104,19 +153,25 @@ def _run_chunk(task: tuple[Trial, int]) -> tuple[Trial, int, list[ChunkScore]]:
             worker(batch)
             seconds = now() - began
         scores.append(scorer(batch, states, labels, seconds))
-    return trial, first, scores
+    trial.free_large_arrays()
+    return scores
 
 
-def run_trials(trials: Sequence[Trial], threads: int, advance: Callable[[int], object]) -> Iterator[list[Score]]:
-    """Yield each trial's scores, a filter at a time. `advance` is told of every run that a filter finishes."""
-    tasks = ((trial, first) for trial in trials for first in range(0, trial.runs, trial.chunk_runs))
-    for trial, first, chunks in in_order(_run_chunk, tasks, threads):
-        settings, runs = trial.cell.settings, min(trial.chunk_runs, trial.runs - first)
-        if first == 0:
-            names = list(trial.cell.model.groups)
-            tallies = [Tally(trial.runs, settings.steps, names, settings.lost_distance) for _ in trial.choices]
-        for tally, chunk in zip(tallies, chunks, strict=True):
+def _add_up(trial: Trial, chunks: Iterator[list[ChunkScore]], advance: Callable[[int], object]) -> list[Score]:
+    settings, names = trial.cell.settings, list(trial.cell.model.groups)
+    tallies = [Tally(trial.runs, settings.steps, names, settings.lost_distance) for _ in trial.choices]
+    for first in trial.firsts:
+        for tally, chunk in zip(tallies, next(chunks), strict=True):
             tally.add(first, chunk)
-        advance(runs * len(chunks))
-        if first + runs == trial.runs:
-            yield [tally.score(trial.cell.world.noise.has_labels) for tally in tallies]
+        del chunk  # The next needs its room.
+        advance(min(trial.chunk_runs, trial.runs - first) * len(tallies))
+    return [tally.score(trial.cell.world.noise.has_labels) for tally in tallies]
+
+
+def run_trials(trials: Sequence[Trial], team: Team, advance: Callable[[int], object]) -> Iterator[Score]:
+    """Yield the score of each trial's each filter. `advance` is told of every run that a filter finishes."""
+    tasks = ((trial, first) for trial in trials for first in trial.firsts)
+    chunks = team.map(_run_chunk, tasks, max((trial.floats for trial in trials), default=1))
+    for trial in trials:
+        yield from _add_up(trial, chunks, advance)
+    next(chunks, None)  # Left unfinished, it would take the run for broken off.

@@ -16,6 +16,8 @@ from outlierbench.parts import Part, Table
 FORMAT = 1
 """The version of scenario files and saved results."""
 MAX_CELLS = 10_000
+MAX_ROWS = 200_000
+"""Cells times filters or estimators."""
 
 
 class CommonSettings(Table):
@@ -56,7 +58,7 @@ class Scenario:
         if (cells := math.prod(map(len, self.sweep.values()))) > MAX_CELLS:
             raise InputError(f"sweep: {cells:,} cells; the limit is {MAX_CELLS:,}")
         for key, values in self.sweep.items():
-            if any(value in values[:index] for index, value in enumerate(values)):
+            if len({repr(value) if isinstance(value, (list, dict)) else value for value in values}) < len(values):
                 raise InputError(f"sweep of {key}: expected each value once, got {values!r:.80}")
         for key in itertools.chain(self.sweep, *self._cases.values()):
             if key.partition(".")[0] in self.fixed_keys:
@@ -64,6 +66,11 @@ class Scenario:
 
     def __repr__(self) -> str:
         return f"<scenario {self.name!r}>"
+
+    def check_rows(self, labels: list[str]) -> None:
+        """Refuse more filters or estimators than can be held for so many cells."""
+        if (rows := len(labels) * math.prod(map(len, self.sweep.values()))) > MAX_ROWS:
+            raise InputError(f"sweep: {rows:,} rows, with {len(labels)} in each cell; the limit is {MAX_ROWS:,}")
 
     def points(self) -> Iterator[dict[str, Any]]:
         """The swept keys' values in each cell. Without a sweep there is one cell."""

@@ -107,6 +107,7 @@ class TrackingScenario(Scenario):
         self.settings, self._filter_tables = self._check(table)
         self.baseline = self.settings.baseline or None
         self.filters = list(dict.fromkeys([*self.settings.filters, *filter(None, [self.baseline])]))
+        self.check_rows(self.filters)
         self.tuning = _checked_tuning(self.settings.tuning, self.filters)
         self._tuned: dict[str, list[Tuned]] = {}
         for entry in (checked(Tuned, entry, "tuned") for entry in self.settings.tuned):

@@ -1,21 +1,22 @@
 """Choosing filters' constants for least position error, with one budget for all and on runs of their own."""
 
 import contextlib
-import itertools
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from outlierbench.errors import InputError
-from outlierbench.experiments.runner import Trial, run_trials
+from outlierbench.experiments.runner import Trial, run_trials, trials_of
+from outlierbench.experiments.team import Team
 from outlierbench.experiments.tracking import Cell, Tuning
 from outlierbench.filters.base import Choice
 
 _ROUNDS = ((1 / 2, 1.0), (1 / 4, 0.4), (1 / 4, 0.12))
 """Each round's share of the budget, and the width of the box that it searches about the best so far."""
-_SIDE_BY_SIDE = 16
-"""Candidates in a trial: few enough that a thread keeps their workers from one chunk of runs to the next."""
+_CHUNKS_PER_THREAD = 8
+"""Searches run side by side until they give the team so much to do. More would only put off their saving."""
 
 
 def free_ranges(cell: Cell, choice: Choice, tuning: Tuning) -> dict[str, tuple[float, float]]:
@@ -50,8 +51,8 @@ def _spread(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
     return np.array([(rng.permutation(count) + 0.5) / count for _ in range(size)]).T
 
 
-def tune(cell: Cell, choice: Choice, tuning: Tuning, threads: int, advance: Callable[[int], object]) -> dict[str, Any]:
-    """The best constants found for `choice` in `cell`. The defaults are the first candidate, and win a tie."""
+def _search(cell: Cell, choice: Choice, tuning: Tuning) -> Generator[list[Trial], list[float], dict[str, Any]]:
+    """Yields each round's trials and is sent their errors. The defaults are the first candidate, and win a tie."""
     ranges, rng = free_ranges(cell, choice, tuning), np.random.default_rng(0)
     best, least = {key: choice.settings[key] for key in ranges}, np.inf
     ends = np.rint(np.cumsum([share for share, _ in _ROUNDS]) * tuning.budget).astype(int)
@@ -67,10 +68,30 @@ def tune(cell: Cell, choice: Choice, tuning: Tuning, threads: int, advance: Call
         for constants in candidates:
             with contextlib.suppress(InputError):  # Constants within their ranges may still be wrong together.
                 choices.append(Choice.of(choice.label, cell.model, choice.settings | constants, cell.world))
-        groups = [choices[first : first + _SIDE_BY_SIDE] for first in range(0, len(choices), _SIDE_BY_SIDE)]
-        trials = [Trial(cell, group, tuning.runs, "tuning") for group in groups]
-        scores = itertools.chain.from_iterable(run_trials(trials, threads, advance))
-        for candidate, score in zip(choices, scores, strict=True):
-            if (error := score.figure(tuning.metric).value) < least:
+        errors = yield trials_of(cell, choices, tuning.runs, "tuning")
+        for candidate, error in zip(choices, errors, strict=True):
+            if error < least:
                 best, least = {key: candidate.settings[key] for key in ranges}, error
     return best
+
+
+def tune(
+    wanted: Sequence[tuple[Cell, Choice]], tuning: Tuning, team: Team, advance: Callable[[int], object]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each index into `wanted` with the best constants found for it, as the searches end."""
+    waiting = deque(enumerate(wanted))
+    active: dict[int, tuple[Generator[list[Trial], list[float], dict[str, Any]], list[Trial]]] = {}
+    while waiting or active:
+        trials = [trial for _, own in active.values() for trial in own]
+        while waiting and sum(len(trial.firsts) for trial in trials) < _CHUNKS_PER_THREAD * team.threads:
+            index, (cell, choice) = waiting.popleft()
+            search = _search(cell, choice, tuning)
+            active[index] = search, next(search)
+            trials += active[index][1]
+        errors = deque(score.figure(tuning.metric).value for score in run_trials(trials, team, advance))
+        for index, (search, own) in list(active.items()):
+            try:
+                active[index] = search, search.send([errors.popleft() for trial in own for _ in trial.choices])
+            except StopIteration as end:
+                del active[index]
+                yield index, end.value

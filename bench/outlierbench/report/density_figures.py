@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from outlierbench.density.estimate import METHODS
-from outlierbench.experiments.density_comparison import DensityComparison, integrate
 from outlierbench.experiments.density_scenario import AVERAGE, method_of
+from outlierbench.experiments.findings import DensityFindings, Picture
 from outlierbench.report.style import COLOURS, MARKERS, NewFigure, house_style, legend_beside, plain_log_axis
 from outlierbench.report.tracking_table import value_text
 
@@ -79,17 +79,17 @@ def draw_curves(axes: Axes, summary: pd.DataFrame, across: str, column: str) -> 
     axes.set_xlabel(_AXIS_LABELS.get(across, across))
 
 
-def _curves(comparison: DensityComparison, new_figure: NewFigure) -> Figure:
+def _curves(findings: DensityFindings, new_figure: NewFigure) -> Figure:
     """The score, and its ratio to the baseline, against one swept key; a row for each value of the others."""
-    scenario, summary, metric = comparison.scenario, comparison.summary.assign(**{"": ""}), comparison.metric
+    summary, metric = findings.summary.assign(**{"": ""}), findings.metric
     preferred = "bandwidth" if metric == "mise" else "grid"
-    across = preferred if preferred in scenario.sweep else ["", *scenario.sweep][-1]
-    others = [key for key in scenario.sweep if key != across]
+    across = preferred if preferred in findings.sweep else ["", *findings.sweep][-1]
+    others = [key for key in findings.sweep if key != across]
     across = "points" if (across, metric) == ("grid", "seconds") else across
     groups = list(summary.groupby(others or [""], sort=False))
-    columns = {metric: "MISE" if metric == "mise" else "Time (s)"}
-    if scenario.baseline:
-        columns["ratio"] = f"Ratio to {scenario.baseline}"
+    columns: dict[str, str] = {metric: "MISE" if metric == "mise" else "Time (s)"}
+    if findings.baseline:
+        columns["ratio"] = f"Ratio to {findings.baseline}"
     shown = min(len(groups), MAX_ROWS)
     figure = new_figure(figsize=(1.4 + 3.6 * len(columns), 0.3 + 2.9 * shown))
     for panels, (values, rows) in zip(figure.subplots(shown, len(columns), squeeze=False), groups, strict=False):
@@ -120,15 +120,12 @@ def _maps(
     used[0].figure.colorbar(mesh, ax=panels, label=name, shrink=0.85, aspect=30)
 
 
-def _picture(comparison: DensityComparison, new_figure: NewFigure) -> Figure:
-    """The first run, in the cell that suits the baseline or the first estimator best."""
-    scenario = comparison.scenario
-    cell = scenario.cells[comparison.best_cell(scenario.baseline or scenario.estimators[0])]
-    nodes, samples, labels = cell.axes, cell.draw(0), scenario.estimators[: MAX_ROWS - 1]
-    truth = integrate(cell.mixture.on_grid(nodes), nodes[2:])
-    estimates = {label: integrate(cell.estimate(label, samples), nodes[2:]) for label in labels}
+def _picture(picture: Picture, new_figure: NewFigure) -> Figure:
+    """One run's estimates and their errors."""
+    nodes, truth, labels = list(map(np.array, picture.nodes)), np.array(picture.truth), list(picture.estimates)
+    estimates = {label: np.array(values) for label, values in picture.estimates.items()}
     errors = {label: values - truth for label, values in estimates.items()}
-    name = "Marginal density" if len(nodes) > 2 else "Density"
+    name = "Marginal density" if picture.dimensions > 2 else "Density"
     if len(nodes) == 1:
         figure = new_figure(figsize=(8.6, 3.4))
         left, right = figure.subplots(1, 2)
@@ -145,14 +142,14 @@ def _picture(comparison: DensityComparison, new_figure: NewFigure) -> Figure:
         upper, lower = np.split(figure.subplots(rows, columns, sharex=True, sharey=True), 2)
         _maps(upper, {"truth": truth} | estimates, nodes[:2], name, signed=False)
         _maps(lower, errors, nodes[:2], "Estimate − truth", signed=True)
-    title = f"One run of {cell.settings.samples:,} samples", _point_text(cell.point)
+    title = f"One run of {picture.samples:,} samples", _point_text(picture.point)
     figure.suptitle(", ".join(filter(None, title)), fontsize=9)
     return figure
 
 
-def density_figures(comparison: DensityComparison, new_figure: NewFigure = Figure) -> dict[str, Figure]:
+def density_figures(findings: DensityFindings, new_figure: NewFigure = Figure) -> dict[str, Figure]:
     """The figures that suit the experiment, by name."""
     with house_style():
-        if comparison.metric == "seconds":
-            return {"time": _curves(comparison, new_figure)}
-        return {"mise": _curves(comparison, new_figure), "estimates": _picture(comparison, new_figure)}
+        if findings.picture is None:
+            return {"time": _curves(findings, new_figure)}
+        return {"mise": _curves(findings, new_figure), "estimates": _picture(findings.picture, new_figure)}

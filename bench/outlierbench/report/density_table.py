@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from outlierbench.experiments.density_comparison import DensityComparison
+from outlierbench.experiments.findings import DensityFindings
 from outlierbench.report.tables import TextTable, number, with_interval
 from outlierbench.report.tracking_table import value_text
 
@@ -24,15 +24,15 @@ def _mise_text(row: Mapping[str, Any]) -> str:
     return f"{error_text(row['mise'])} [{error_text(row['mise_lo'])}, {error_text(row['mise_hi'])}]"
 
 
-def density_notes(comparison: DensityComparison) -> list[str]:
+def density_notes(findings: DensityFindings) -> list[str]:
     """What a reader needs to know to read the table."""
-    if comparison.metric == "seconds":
+    if findings.metric == "seconds":
         return ["One thread; the geometric mean over runs. Brackets: 95% intervals."]
     notes = [
         "MISE: the mean integrated squared error within the bounds. Closed form: the exact KDE's, over all space. "
         "Brackets: 95% intervals."
     ]
-    masses = comparison.summary["mass_on_grid"]
+    masses = findings.summary["mass_on_grid"]
     worst = masses[(masses - 1).abs().idxmax()]
     if abs(worst - 1) > MASS_TOLERANCE:
         notes.append(
@@ -42,22 +42,22 @@ def density_notes(comparison: DensityComparison) -> list[str]:
     return notes
 
 
-def density_table(comparison: DensityComparison, brief: bool = False) -> TextTable:
+def density_table(findings: DensityFindings, brief: bool = False) -> TextTable:
     """A row per estimator and cell. A `brief` one keeps, of a long sweep of bandwidths, each estimator's best."""
-    scenario, summary, notes = comparison.scenario, comparison.summary, density_notes(comparison)
+    summary, notes = findings.summary, density_notes(findings)
     columns: dict[str, Any] = {"Estimator": lambda row: row["estimator"]}
-    columns |= {key: lambda row, key=key: value_text(row[key]) for key in scenario.sweep}
-    if comparison.metric == "seconds":
+    columns |= {key: lambda row, key=key: value_text(row[key]) for key in findings.sweep}
+    if findings.metric == "seconds":
         columns |= {"Grid points": lambda row: f"{row['points']:,}", "Time (ms)": milliseconds_text}
     else:
         columns |= {"MISE": _mise_text, "Closed form": lambda row: error_text(row["closed_form"])}
-        if brief and len(scenario.sweep.get("bandwidth", ())) > 8:
-            others = [key for key in scenario.sweep if key != "bandwidth"]
+        if brief and len(findings.sweep.get("bandwidth", ())) > 8:
+            others = [key for key in findings.sweep if key != "bandwidth"]
             summary = summary.loc[summary.groupby([*others, "estimator"], sort=False)["mise"].idxmin()]
             notes.insert(0, "Each estimator at its best bandwidth; the saved tables have every bandwidth.")
-    if scenario.baseline:
-        columns[f"Ratio to {scenario.baseline}"] = lambda row: with_interval(
+    if findings.baseline:
+        columns[f"Ratio to {findings.baseline}"] = lambda row: with_interval(
             row["ratio"], row["ratio_lo"], row["ratio_hi"], 3
         )
     rows = [[cell(row) for cell in columns.values()] for row in summary.to_dict("records")]
-    return TextTable(list(columns), rows, 1 + len(scenario.sweep), notes)
+    return TextTable(list(columns), rows, 1 + len(findings.sweep), notes)

@@ -10,8 +10,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from outlierbench.experiments.comparison import Comparison, compare
-from outlierbench.experiments.folders import environment
+from outlierbench.experiments.environment import environment
 from outlierbench.experiments.scenario_files import nest, override, read_scenario
+from outlierbench.experiments.team import Team
 from outlierbench.experiments.tracking import TrackingScenario
 from outlierbench.files import write_atomically
 from outlierbench.report.studies import STUDIES
@@ -51,7 +52,7 @@ class Study:
 
     def compare(self, scenario: str, overrides: Mapping[str, Any] = {}) -> Comparison:
         """Run a built-in tracking scenario."""
-        return compare(TrackingScenario(scenario, self.table(scenario, overrides)), self.threads, self.progress)
+        return compare(TrackingScenario(scenario, self.table(scenario, overrides)), Team(self.threads), self.progress)
 
     def save(self, files: Mapping[str, bytes]) -> None:
         """Write tables."""
@@ -60,7 +61,7 @@ class Study:
 
     def save_comparison(self, stem: str, comparison: Comparison) -> None:
         """Write a comparison's tables and the scenario that repeats it."""
-        files = table_files(stem, comparison.summary, tracking_table(comparison))
+        files = table_files(stem, comparison.summary, tracking_table(comparison.findings))
         self.save(files | {f"{stem}.toml": comparison.scenario.to_toml().encode()})
 
     def save_figures(self, figures: Mapping[str, Figure]) -> None:

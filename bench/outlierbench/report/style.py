@@ -48,9 +48,13 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def filter_styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Line properties by label. A filter has one colour and marker everywhere; its variants differ in dashes."""
-    order = list(dict.fromkeys([*_FIRST, *(part.name for part in FILTERS)]))
+def filter_styles(labels: Sequence[str], known: Mapping[str, bool] | None = None) -> dict[str, dict[str, Any]]:
+    """Line properties by label. A filter has one colour and marker everywhere; its variants differ in dashes.
+
+    `known` says of each filter, by default each registered one, whether it is a reference.
+    """
+    known = known or {part.name: part.reference for part in FILTERS}
+    order = list(dict.fromkeys([*_FIRST, *known]))
     styles: dict[str, dict[str, Any]] = {}
     names = {label: label.partition(":")[0].strip() for label in sorted(labels, key=lambda label: ":" in label)}
     for label, name in names.items():
@@ -60,9 +64,9 @@ def filter_styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
             "color": colour,
             "marker": MARKERS[(index + variant) % len(MARKERS)],
             "markerfacecolor": "white" if variant % 2 else colour,
-            "linestyle": ":" if FILTERS[name].reference else _DASHES[variant % len(_DASHES)],
+            "linestyle": ":" if known[name] else _DASHES[variant % len(_DASHES)],
             # A legend leaves out a label that starts with an underscore.
-            "label": " " * label.startswith("_") + label + " (reference)" * FILTERS[name].reference,
+            "label": " " * label.startswith("_") + label + " (reference)" * known[name],
         }
     return styles
 

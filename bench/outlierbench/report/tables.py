@@ -1,14 +1,19 @@
 """Tables as plain text, Markdown, LaTeX and CSV. Users' text stays text in all of them."""
 
+import functools
+import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from tabulate import tabulate
 
+_CSV_ROWS = 2**15
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*-`'"},  # Else read as an option or a ligature.
@@ -57,6 +62,7 @@ def markdown_text(text: str) -> str:
     return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
 
 
+@functools.cache
 def _latex_character(character: str) -> str:
     if character in _LATEX_GREEK:
         *_, case, _, name = unicodedata.name(character).replace("LAMDA", "LAMBDA").split()
@@ -109,14 +115,38 @@ class TextTable:
         return page.replace("BODY", body)
 
 
+def _csv_text(value: object) -> str:
+    text = f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else str(value)
+    return '"{}"'.format(text.replace('"', '""')) if re.search(r'[",\r\n]', text) else text
+
+
+def _csv_cells(column: pd.Series) -> pa.Array:
+    """Arrow's own writer would quote all text, and write 1.0 as a whole number."""
+    if column.dtype.kind not in "fiu":
+        codes, values = column.factorize()
+        return pa.array(list(map(_csv_text, values)), pa.string()).take(pa.array(codes, mask=codes < 0))
+    cells = pa.array(column).cast(pa.string())
+    if column.dtype.kind == "f" and (column == column.round()).any():
+        return pc.replace_substring_regex(cells, r"^-?\d+$", r"\0.0")
+    return cells
+
+
+def csv_blocks(frames: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    """`csv_bytes` of frames with the same columns, one below the other, a few megabytes at a time."""
+    for index, frame in enumerate(frames):
+        if index == 0:
+            yield (",".join(map(_csv_text, frame.columns)) + "\n").encode()
+        for first in range(0, len(frame), _CSV_ROWS):
+            columns = [_csv_cells(column) for _, column in frame.iloc[first : first + _CSV_ROWS].items()]
+            lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+            yield "\n".join([*lines.to_pylist(), ""]).encode()
+
+
 def csv_bytes(frame: pd.DataFrame) -> bytes:
-    """`frame` as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def as_text(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-
-    texts = {name: frame[name].map(as_text) for name in frame.columns if not pd.api.types.is_numeric_dtype(frame[name])}
-    return str(frame.assign(**texts).rename(columns=as_text).to_csv(index=False, lineterminator="\n")).encode()
+    """`frame` as CSV whose floats read back exactly. Text that a spreadsheet would run gets a leading apostrophe."""
+    buffer = io.BytesIO()
+    buffer.writelines(csv_blocks([frame]))
+    return buffer.getvalue()
 
 
 def table_files(stem: str, frame: pd.DataFrame, table: TextTable) -> dict[str, bytes]:

@@ -10,12 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from outlierbench.experiments.comparison import Comparison, nees_band, point_columns
+from outlierbench.experiments.findings import TrackingFindings
 from outlierbench.report.style import NewFigure, filter_styles, house_style, legend_beside, plain_log_axis
 from outlierbench.report.tables import number
 from outlierbench.report.tracking_table import marked_label, quantity, unit_suffix, value_text
 
-_MAX_PANELS = 16
 _MAX_TICKS = 25
 _KEY_LABELS = {"noise.ratio": "Share of outliers λ", "noise.inflation": "Variance inflation α"}
 _METRICS = {"trmse_pos": "TRMSE", "median_pos": "median error"}
@@ -32,12 +31,12 @@ def _panels(new_figure: NewFigure, count: int, size: tuple[float, float], **shar
     return figure, panels[:count]
 
 
-def _metrics_shown(comparison: Comparison) -> list[str]:
-    return list(_METRICS) if comparison.summary["dominated"].any() else ["trmse_pos"]
+def _metrics_shown(findings: TrackingFindings) -> list[str]:
+    return list(_METRICS) if findings.summary["dominated"].any() else ["trmse_pos"]
 
 
 def _point_text(point: dict[str, Any]) -> str:
-    values = point_columns(point).items()
+    values = point.items()
     return ", ".join(value_text(value) if key == "case" else f"{key} = {value_text(value)}" for key, value in values)
 
 
@@ -46,20 +45,20 @@ def _is_wide(values: Any) -> bool:
     return bool(finite.size and finite.min() > 0 and finite.max() > 4 * finite.min())
 
 
-def _styles(comparison: Comparison) -> dict[str, dict[str, Any]]:
-    return filter_styles(comparison.scenario.filters)
+def _styles(findings: TrackingFindings) -> dict[str, dict[str, Any]]:
+    return filter_styles(findings.filters, findings.known_filters)
 
 
-def draw_curves(axes: Axes, comparison: Comparison, column: str = "trmse_pos", without: Sequence[str] = ()) -> None:
+def draw_curves(axes: Axes, findings: TrackingFindings, column: str = "trmse_pos", without: Sequence[str] = ()) -> None:
     """A metric against the one swept key, with its 95% band."""
-    [key], styles = comparison.scenario.sweep, _styles(comparison)
-    summary = comparison.summary[~comparison.summary["filter"].isin(without)]
+    [key], styles = findings.sweep, _styles(findings)
+    summary = findings.summary[~findings.summary["filter"].isin(without)]
     for label, rows in summary.sort_values(key, kind="stable").groupby("filter", sort=False):
         axes.plot(rows[key], rows[column], markevery=max(1, len(rows) // 15), **styles[label])
         axes.fill_between(
             rows[key], rows[f"{column}_lo"], rows[f"{column}_hi"], color=styles[label]["color"], alpha=0.13, lw=0
         )
-    axes.set(xlabel=_KEY_LABELS.get(key, key), ylabel=quantity(comparison.scenario, _METRICS[column]))
+    axes.set(xlabel=_KEY_LABELS.get(key, key), ylabel=quantity(findings, _METRICS[column]))
     if summary[key].min() > 0 and summary[key].max() >= 20 * summary[key].min():
         plain_log_axis(axes, "x")
     if _is_wide(summary[column]):
@@ -68,17 +67,17 @@ def draw_curves(axes: Axes, comparison: Comparison, column: str = "trmse_pos", w
         plain_log_axis(axes, "y")
 
 
-def _curves(comparison: Comparison, new_figure: NewFigure) -> Figure:
-    figure, panels = _panels(new_figure, len(_metrics_shown(comparison)), (4.2, 2.8))
-    for axes, column in zip(panels, _metrics_shown(comparison), strict=True):
-        draw_curves(axes, comparison, column)
+def _curves(findings: TrackingFindings, new_figure: NewFigure) -> Figure:
+    figure, panels = _panels(new_figure, len(_metrics_shown(findings)), (4.2, 2.8))
+    for axes, column in zip(panels, _metrics_shown(findings), strict=True):
+        draw_curves(axes, findings, column)
     legend_beside(figure)
     return figure
 
 
-def _ranking(comparison: Comparison, new_figure: NewFigure) -> Figure:
-    metrics, styles = _metrics_shown(comparison), _styles(comparison)
-    rows = comparison.summary.sort_values(metrics[-1], ascending=False).to_dict("records")
+def _ranking(findings: TrackingFindings, new_figure: NewFigure) -> Figure:
+    metrics, styles = _metrics_shown(findings), _styles(findings)
+    rows = findings.summary.sort_values(metrics[-1], ascending=False).to_dict("records")
     figure = new_figure(figsize=(2 + 3.5 * len(metrics), 1 + 0.28 * min(len(rows), 200)))
     for axes, column in zip(figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0], metrics, strict=True):
         for height, row in enumerate(rows):
@@ -88,30 +87,29 @@ def _ranking(comparison: Comparison, new_figure: NewFigure) -> Figure:
             axes.plot(row[column], height, **styles[row["filter"]])
         axes.set_yticks(range(len(rows)), map(marked_label, rows))
         axes.set(
-            xlabel=f"{quantity(comparison.scenario, _METRICS[column])}, with 95% intervals",
+            xlabel=f"{quantity(findings, _METRICS[column])}, with 95% intervals",
             ylim=(-0.6, len(rows) - 0.4),
         )
-        if _is_wide(comparison.summary[column]):
+        if _is_wide(findings.summary[column]):
             plain_log_axis(axes, "x")
     return figure
 
 
-def _over_time(comparison: Comparison, new_figure: NewFigure, with_nees: bool) -> Figure:
-    scenario, styles = comparison.scenario, _styles(comparison)
-    shown = np.unique(np.linspace(0, len(scenario.cells) - 1, _MAX_PANELS).round().astype(int))
-    figure, panels = _panels(new_figure, len(shown), (4.2, 2.8) if len(shown) == 1 else (2.7, 2.0))
-    for axes, index in zip(panels, shown, strict=True):
-        cell, scores = scenario.cells[index], comparison.scores[index]
-        curves = {label: score.nees_over_time if with_nees else score.rmse_over_time for label, score in scores.items()}
-        time, spacing = cell.model.dt * np.arange(1, cell.settings.steps + 1), max(1, cell.settings.steps // 6)
+def _over_time(findings: TrackingFindings, new_figure: NewFigure, with_nees: bool) -> Figure:
+    styles, count = _styles(findings), len(findings.panels)
+    figure, panels = _panels(new_figure, count, (4.2, 2.8) if count == 1 else (2.7, 2.0))
+    for axes, panel in zip(panels, findings.panels, strict=True):
+        curves = panel.nees if with_nees else panel.rmse
         for order, (label, curve) in enumerate(curves.items()):
-            axes.plot(time, curve, markevery=(order * spacing // len(curves), spacing), linewidth=1, **styles[label])
+            time, spacing = panel.dt * np.array(curve.steps), max(1, len(curve.steps) // 6)
+            markers = order * spacing // len(curves), spacing
+            axes.plot(time, curve.values, markevery=markers, linewidth=1, **styles[label])
         if with_nees:
-            axes.axhspan(*nees_band(cell.model.n, cell.settings.runs), color="#BBBBBB", lw=0, label="95% χ² band")
-        axes.set_title(_point_text(cell.point))
-        if _is_wide(list(curves.values())):
+            axes.axhspan(*panel.nees_band, color="#BBBBBB", lw=0, label="95% χ² band")
+        axes.set_title(_point_text(findings.points[panel.cell]))
+        if _is_wide([value for curve in curves.values() for value in curve.values]):
             plain_log_axis(axes, "y")
-    across, up = f"Time{unit_suffix(scenario, 'time')}", "NEES" if with_nees else quantity(scenario, "RMSE")
+    across, up = f"Time{unit_suffix(findings, 'time')}", "NEES" if with_nees else quantity(findings, "RMSE")
     if len(panels) == 1:
         panels[0].set(xlabel=across, ylabel=up)
     else:
@@ -121,22 +119,22 @@ def _over_time(comparison: Comparison, new_figure: NewFigure, with_nees: bool) -
     return figure
 
 
-def accuracy_against_time(comparison: Comparison, new_figure: NewFigure) -> Figure:
+def accuracy_against_time(findings: TrackingFindings, new_figure: NewFigure) -> Figure:
     """Each filter's error against its filtering time, as geometric means over the cells that all filters ran."""
-    scenario, styles = comparison.scenario, _styles(comparison)
-    complete = [len(scores) == len(scenario.filters) for scores in comparison.scores for _ in scores]
-    summary = comparison.summary[complete] if any(complete) else comparison.summary
-    figure, panels = _panels(new_figure, len(_metrics_shown(comparison)), (4.2, 2.8 + 0.08 * min(len(styles), 40)))
-    for axes, column in zip(panels, _metrics_shown(comparison), strict=True):
+    styles = _styles(findings)
+    complete = np.bincount(findings.cell_of_row)[findings.cell_of_row] == len(findings.filters)
+    summary = findings.summary[complete] if any(complete) else findings.summary
+    figure, panels = _panels(new_figure, len(_metrics_shown(findings)), (4.2, 2.8 + 0.08 * min(len(styles), 40)))
+    for axes, column in zip(panels, _metrics_shown(findings), strict=True):
         with np.errstate(divide="ignore"):
             means = np.exp(np.log(summary[["seconds", column]]).groupby(summary["filter"], sort=False).mean())
         for label, row in means.iterrows():
             axes.plot(1e3 * row["seconds"], row[column], markersize=7, **styles[label] | {"linestyle": ""})
-        axes.set(xlabel="Filtering time on one core (ms)", ylabel=quantity(scenario, _METRICS[column]))
+        axes.set(xlabel="Filtering time on one core (ms)", ylabel=quantity(findings, _METRICS[column]))
         for which, values in (("x", means["seconds"]), ("y", means[column])):
             if _is_wide(values):
                 plain_log_axis(axes, which)
-        if scenario.sweep:
+        if findings.sweep:
             axes.set_title(f"Geometric means over {len(summary) // summary['filter'].nunique()} cells")
     legend_beside(figure)
     return figure
@@ -148,32 +146,30 @@ def _label_ticks(axis: Any, labels: Sequence[str], **text: Any) -> None:
     axis.grid(False)
 
 
-def _grid_of(comparison: Comparison, label: str, column: str) -> np.ndarray:
+def _grid_of(findings: TrackingFindings, label: str, column: str) -> np.ndarray:
     """A column of the summary for one filter, a value per cell; NaN where it did not run."""
-    values = np.full(len(comparison.scores), np.nan)
-    values[[label in scores for scores in comparison.scores]] = comparison.summary[
-        comparison.summary["filter"] == label
-    ][column]
+    values, rows = np.full(len(findings.points), np.nan), (findings.summary["filter"] == label).to_numpy()
+    values[np.array(findings.cell_of_row)[rows]] = findings.summary[column][rows]
     return values
 
 
-def _label_sweep(axes: Axes, comparison: Comparison) -> None:
-    for axis, (key, values) in zip((axes.xaxis, axes.yaxis), comparison.scenario.sweep.items(), strict=True):
+def _label_sweep(axes: Axes, findings: TrackingFindings) -> None:
+    for axis, (key, values) in zip((axes.xaxis, axes.yaxis), findings.sweep.items(), strict=True):
         labels = [value_text(value) for value in values]
         is_crowded = axis is axes.xaxis and sum(map(len, labels)) > 24
         _label_ticks(axis, labels, **({"rotation": 40, "ha": "right"} if is_crowded else {}))
         axis.set_label_text(_KEY_LABELS.get(key, key))
 
 
-def _heat_maps(comparison: Comparison, new_figure: NewFigure) -> Figure:
-    scenario, column, styles = comparison.scenario, _metrics_shown(comparison)[-1], _styles(comparison)
-    shape = [len(values) for values in scenario.sweep.values()]
-    figure, panels = _panels(new_figure, len(scenario.filters), (2.6, 2.2))
-    finite = comparison.summary[column].replace([0, np.inf], np.nan).dropna()
+def _heat_maps(findings: TrackingFindings, new_figure: NewFigure) -> Figure:
+    column, styles = _metrics_shown(findings)[-1], _styles(findings)
+    shape = [len(values) for values in findings.sweep.values()]
+    figure, panels = _panels(new_figure, len(findings.filters), (2.6, 2.2))
+    finite = findings.summary[column].replace([0, np.inf], np.nan).dropna()
     norm = LogNorm(finite.min(), finite.max()) if _is_wide(finite) else None
     limits: dict[str, Any] = {"norm": norm} if norm else {"vmin": finite.min(), "vmax": finite.max()}
-    for axes, label in zip(panels, scenario.filters, strict=True):
-        grid = _grid_of(comparison, label, column).reshape(shape).T
+    for axes, label in zip(panels, findings.filters, strict=True):
+        grid = _grid_of(findings, label, column).reshape(shape).T
         image = axes.imshow(grid, origin="lower", aspect="auto", cmap="viridis_r", **limits)
         if max(shape) <= 6:
             for (y, x), value in np.ndenumerate(grid):
@@ -182,21 +178,21 @@ def _heat_maps(comparison: Comparison, new_figure: NewFigure) -> Figure:
                     x, y, number(value, 3), ha="center", va="center", size=7, color="white" if is_dark else "black"
                 )
         axes.set_title(styles[label]["label"])
-        _label_sweep(axes, comparison)
-    bar = figure.colorbar(image, ax=panels, label=quantity(scenario, _METRICS[column]), format="{x:g}")
+        _label_sweep(axes, findings)
+    bar = figure.colorbar(image, ax=panels, label=quantity(findings, _METRICS[column]), format="{x:g}")
     bar.minorticks_off()
     if norm:
         bar.set_ticks([float(f"{value:.2g}") for value in np.geomspace(finite.min(), finite.max(), 7)[1:-1]])
     return figure
 
 
-def _winner_map(comparison: Comparison, new_figure: NewFigure) -> Figure:
-    scenario, styles = comparison.scenario, _styles(comparison)
-    shape = [len(values) for values in scenario.sweep.values()]
+def _winner_map(findings: TrackingFindings, new_figure: NewFigure) -> Figure:
+    styles = _styles(findings)
+    shape = [len(values) for values in findings.sweep.values()]
     figure, [axes] = _panels(new_figure, 1, (4.2, 3))
-    is_tie = np.nansum([_grid_of(comparison, label, "best") for label in scenario.filters], axis=0) > 1
-    for label in scenario.filters:
-        [won] = np.nonzero((_grid_of(comparison, label, "rank") == 1) & (_grid_of(comparison, label, "best") == 1))
+    is_tie = np.nansum([_grid_of(findings, label, "best") for label in findings.filters], axis=0) > 1
+    for label in findings.filters:
+        [won] = np.nonzero((_grid_of(findings, label, "rank") == 1) & (_grid_of(findings, label, "best") == 1))
         if won.size:
             (x, y), style = np.unravel_index(won, shape), styles[label] | {"linestyle": ""}
             bars = axes.bar(x, 1, 1, y - 0.5, color=style["color"], edgecolor="white")
@@ -205,16 +201,16 @@ def _winner_map(comparison: Comparison, new_figure: NewFigure) -> Figure:
             axes.plot(x, y, markersize=min(9, 100 / max(shape)), **style)
     axes.set(xlim=(-0.5, shape[0] - 0.5), ylim=(-0.5, shape[1] - 0.5))
     axes.set_title("The best filter; pale where another cannot be told from it")
-    _label_sweep(axes, comparison)
+    _label_sweep(axes, findings)
     legend_beside(figure)
     return figure
 
 
-def league_table(comparison: Comparison, new_figure: NewFigure, column: str = "trmse_pos") -> Figure:
+def league_table(findings: TrackingFindings, new_figure: NewFigure, column: str = "trmse_pos") -> Figure:
     """Each filter's error in each cell, relative to the least there."""
-    scenario, styles = comparison.scenario, _styles(comparison)
+    styles = _styles(findings)
     grids = {
-        name: pd.DataFrame({label: _grid_of(comparison, label, name) for label in scenario.filters})
+        name: pd.DataFrame({label: _grid_of(findings, label, name) for label in findings.filters})
         for name in (column, "rank", "best", "dominated", "failed")
     }
     relative = grids[column].div(grids[column].where(grids["rank"].notna()).min(axis=1), axis=0)
@@ -223,10 +219,7 @@ def league_table(comparison: Comparison, new_figure: NewFigure, column: str = "t
     figure = new_figure(figsize=(3.2 + 0.52 * min(cells, _MAX_TICKS), 2.2 + 0.27 * min(len(order), 200)))
     axes = figure.subplots()
     image = axes.imshow(relative[order].T.clip(1, 3), aspect="auto", cmap="YlOrBr", norm=LogNorm(1, 3))
-    ranked_by = [
-        rows["ranked_by"].iloc[0]
-        for _, rows in comparison.summary.groupby(np.repeat(range(cells), list(map(len, comparison.scores))))
-    ]
+    ranked_by = dict(zip(findings.cell_of_row, findings.summary["ranked_by"], strict=True))
     for (x, y), value in np.ndenumerate(relative[order] if is_small else []):
         flag = {name: grids[name][order[y]].iloc[x] for name in ("best", "dominated", "failed")}
         text = ("–" if np.isnan(value) else f"{value:.2f}" if value < 10 else f"{value:.2g}") + "†" * bool(
@@ -237,7 +230,7 @@ def league_table(comparison: Comparison, new_figure: NewFigure, column: str = "t
         axes.text(
             x, y, text + "‡" * bool(flag["failed"] > 0), ha="center", va="center", size=7.5, weight=weight, color=colour
         )
-    _label_ticks(axes.xaxis, [_point_text(cell.point) for cell in scenario.cells], rotation=40, ha="right")
+    _label_ticks(axes.xaxis, list(map(_point_text, findings.points)), rotation=40, ha="right")
     axes.set_yticks(range(len(order)), [styles[label]["label"] for label in order])
     axes.grid(False)
     axes.set_title(
@@ -251,23 +244,21 @@ def league_table(comparison: Comparison, new_figure: NewFigure, column: str = "t
     return figure
 
 
-def tracking_figures(comparison: Comparison, new_figure: NewFigure = Figure) -> dict[str, Figure]:
+def tracking_figures(findings: TrackingFindings, new_figure: NewFigure = Figure) -> dict[str, Figure]:
     """All figures of a result, by file name."""
-    sweep = comparison.scenario.sweep
+    sweep = findings.sweep
     is_numeric = all(type(value) in (int, float) for values in sweep.values() for value in values)
     with house_style():
         if not sweep:
-            figures = {"ranking": _ranking(comparison, new_figure)}
+            figures = {"ranking": _ranking(findings, new_figure)}
         elif len(sweep) == 1 and is_numeric:
-            figures = {"curves": _curves(comparison, new_figure)}
+            figures = {"curves": _curves(findings, new_figure)}
         elif len(sweep) == 2:
-            figures = {"heat-maps": _heat_maps(comparison, new_figure), "winners": _winner_map(comparison, new_figure)}
+            figures = {"heat-maps": _heat_maps(findings, new_figure), "winners": _winner_map(findings, new_figure)}
         else:
             names = {"trmse_pos": "league", "median_pos": "league-median"}
-            figures = {
-                names[column]: league_table(comparison, new_figure, column) for column in _metrics_shown(comparison)
-            }
-        figures["error-over-time"] = _over_time(comparison, new_figure, with_nees=False)
+            figures = {names[column]: league_table(findings, new_figure, column) for column in _metrics_shown(findings)}
+        figures["error-over-time"] = _over_time(findings, new_figure, with_nees=False)
         if not sweep:
-            figures["nees-over-time"] = _over_time(comparison, new_figure, with_nees=True)
-        return figures | {"accuracy-against-time": accuracy_against_time(comparison, new_figure)}
+            figures["nees-over-time"] = _over_time(findings, new_figure, with_nees=True)
+        return figures | {"accuracy-against-time": accuracy_against_time(findings, new_figure)}

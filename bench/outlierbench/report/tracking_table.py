@@ -3,24 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
-from outlierbench.experiments.comparison import Comparison
-from outlierbench.experiments.tracking import TrackingScenario
+from outlierbench.experiments.findings import TrackingFindings
 from outlierbench.report.tables import Bold, TextTable, number, with_interval
 
 _QUANTITIES = {"pos": "position", "vel": "velocity", "turn": "turn rate"}
 
 
-def unit_suffix(scenario: TrackingScenario, group: str) -> str:
+def unit_suffix(findings: TrackingFindings, group: str) -> str:
     """As in " (m)", or nothing where the model names no unit or the cells' models differ."""
-    units = {cell.model.system.units.get(group) for cell in scenario.cells}
-    return f" ({units.pop()})" if len(units) == 1 and None not in units else ""
+    return f" ({findings.units[group]})" if group in findings.units else ""
 
 
-def quantity(scenario: TrackingScenario, metric: str, group: str = "pos") -> str:
+def quantity(findings: TrackingFindings, metric: str, group: str = "pos") -> str:
     """As in "Position TRMSE (m)"."""
-    is_whole_state = group == "pos" and not any(cell.model.system.position for cell in scenario.cells)
+    is_whole_state = group == "pos" and not findings.has_position
     name = "state" if is_whole_state else _QUANTITIES.get(group, group)
-    return f"{name[:1].upper()}{name[1:]} {metric}{unit_suffix(scenario, group)}"
+    return f"{name[:1].upper()}{name[1:]} {metric}{unit_suffix(findings, group)}"
 
 
 def value_text(value: Any) -> str:
@@ -43,9 +41,9 @@ def _percent(share: float) -> str:
     return "–" if share != share else f"{100 * share:.1f}%"
 
 
-def flag_notes(comparison: Comparison) -> list[str]:
+def flag_notes(findings: TrackingFindings) -> list[str]:
     """What the marks in a table mean."""
-    summary = comparison.summary
+    summary = findings.summary
     notes = {
         "Bold: the best, and those that a paired 95% interval cannot tell from it. Brackets: 95% intervals.": True,
         "† A few runs make most of the squared error, so this cell is ranked by median error.": summary[
@@ -57,20 +55,20 @@ def flag_notes(comparison: Comparison) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def tracking_table(comparison: Comparison, brief: bool = False) -> TextTable:
+def tracking_table(findings: TrackingFindings, brief: bool = False) -> TextTable:
     """A row per filter and cell. A `brief` one fits a terminal."""
-    scenario, summary = comparison.scenario, comparison.summary
-    unit = unit_suffix(scenario, "pos")
+    summary = findings.summary
+    unit = unit_suffix(findings, "pos")
     columns: dict[str, Any] = {"Filter": marked_label}
-    columns |= {key: lambda row, key=key: value_text(row[key]) for key in scenario.sweep}
-    columns[quantity(scenario, "TRMSE")] = lambda row: interval_text(row, "trmse_pos")
-    if scenario.tuning.metric == "rmse_pos":
+    columns |= {key: lambda row, key=key: value_text(row[key]) for key in findings.sweep}
+    columns[quantity(findings, "TRMSE")] = lambda row: interval_text(row, "trmse_pos")
+    if findings.metric == "rmse_pos":
         columns[f"Mean RMSE of a run{unit}"] = lambda row: interval_text(row, "rmse_pos")
-    if scenario.baseline:
-        columns[f"Ratio to {scenario.baseline}"] = lambda row: interval_text(row, "ratio")
-    for group in dict.fromkeys(group for cell in scenario.cells for group in cell.model.groups if group != "pos"):
-        if not brief:
-            columns[quantity(scenario, "TRMSE", group)] = lambda row, group=group: interval_text(
+    if findings.baseline:
+        columns[f"Ratio to {findings.baseline}"] = lambda row: interval_text(row, "ratio")
+    for group in findings.groups:
+        if not brief and group != "pos":
+            columns[quantity(findings, "TRMSE", group)] = lambda row, group=group: interval_text(
                 row, f"trmse_{group}", 3
             )
     if summary["dominated"].any() or not brief:
@@ -87,9 +85,9 @@ def tracking_table(comparison: Comparison, brief: bool = False) -> TextTable:
     if "tuned" in summary:
         columns["Tuned"] = lambda row: row["tuned"] if isinstance(row["tuned"], str) else "–"
 
-    notes = flag_notes(comparison)
+    notes = flag_notes(findings)
     if summary["nees_band_lo"].nunique() == 1:
         low, high = number(summary["nees_band_lo"].iloc[0], 3), number(summary["nees_band_hi"].iloc[0], 3)
         notes.append(f"A consistent filter's NEES lies in [{low}, {high}] at 95% of the steps.")
     rows = [[cell(row) for cell in columns.values()] for row in summary.to_dict("records")]
-    return TextTable(list(columns), rows, 1 + len(scenario.sweep), notes)
+    return TextTable(list(columns), rows, 1 + len(findings.sweep), notes)

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from outlierbench.density.estimate import METHODS
 from outlierbench.experiments.density_comparison import DensityComparison, compare_densities
 from outlierbench.experiments.density_scenario import DensityScenario
+from outlierbench.experiments.team import Team
 from outlierbench.report.claims import claims_table
 from outlierbench.report.density_figures import density_figures, draw_curves, estimator_styles
 from outlierbench.report.density_table import density_table, milliseconds_text
@@ -19,8 +20,8 @@ _LARGEST = "time-largest"
 
 
 def _run(study: Study, stem: str, scenario: DensityScenario, **columns: str) -> DensityComparison:
-    comparison = compare_densities(scenario, study.threads, study.progress)
-    files = table_files(stem, comparison.summary.assign(**columns), density_table(comparison))
+    comparison = compare_densities(scenario, Team(study.threads), study.progress)
+    files = table_files(stem, comparison.summary.assign(**columns), density_table(comparison.findings))
     study.save(files | {f"{stem}.toml": scenario.to_toml().encode()})
     return comparison
 
@@ -77,7 +78,7 @@ def reproduce(study: Study) -> str:
     further = _largest_grids(study, largest)
     all_times = pd.concat([times.summary, further]).drop_duplicates(["estimator", "points"])
     with house_style():
-        study.save_figures(density_figures(errors) | {"time": _time_figure(all_times)})
+        study.save_figures(density_figures(errors.findings) | {"time": _time_figure(all_times)})
 
     settings, grid = scored.settings, " × ".join(str(axis.size) for axis in scored.cells[0].layout.axes)
     source = "`outlierbench reproduce --all` adds the largest grid."
@@ -94,7 +95,7 @@ def reproduce(study: Study) -> str:
             "Every table is in [bullmann/](bullmann/) as CSV, Markdown and LaTeX.",
             claims_table(bullmann_claims(errors, times)).markdown(),
             "### Error",
-            density_table(errors, brief=True).markdown(),
+            density_table(errors.findings, brief=True).markdown(),
             study.picture("mise", "MISE against bandwidth"),
             study.picture("estimates", "The truth, the estimates and their errors"),
             "### Time",

@@ -53,7 +53,7 @@ def reproduce(study: Study) -> str:
     """Write the league's tables and figures, and return its section of the results page."""
     league = study.compare("league")
     study.save_comparison("league", league)
-    figures = tracking_figures(league)
+    figures = tracking_figures(league.findings)
     study.save_figures(figures)
     scenario = league.scenario
     return "\n\n".join(

@@ -27,7 +27,7 @@ def _everywhere_below(name: str, comparison: Comparison, limit: float) -> Claim:
 
 
 def _accuracy_figure(everyone: Comparison) -> Figure:
-    figure, floor = accuracy_against_time(everyone, Figure), everyone.scores[0]["rbpf-told"].trmse["pos"].value
+    figure, floor = accuracy_against_time(everyone.findings, Figure), everyone.scores[0]["rbpf-told"].trmse["pos"].value
     [axes] = figure.axes[:1]
     axes.axhline(floor, color="#777777", linestyle=":", zorder=1)
     axes.annotate("floor", (0.02, floor), (0, 2), axes.get_yaxis_transform(), "offset points", color="#555555")
@@ -38,7 +38,7 @@ def _accuracy_figure(everyone: Comparison) -> Figure:
 def _sweep_figure(sweeps: list[Comparison]) -> Figure:
     figure = Figure(figsize=(8.4, 3.1))
     for axes, comparison in zip(figure.subplots(1, len(sweeps), sharey=True), sweeps, strict=True):
-        draw_curves(axes, comparison)
+        draw_curves(axes, comparison.findings)
     legend_beside(figure)
     return figure
 
@@ -76,7 +76,7 @@ def reproduce(study: Study) -> str:
             "### Below OD-CKF on the radar",
             "These are our own goals for `rbpf`, with its defaults throughout. Ratios are of position TRMSE.",
             claims_table(goals).markdown(),
-            tracking_table(everyone, brief=True).markdown(),
+            tracking_table(everyone.findings, brief=True).markdown(),
             study.picture("accuracy-against-time", "Accuracy against time for all filters"),
             study.picture("sweeps", "rbpf and OD-CKF against the share and strength of outliers"),
             indoor_section(study),

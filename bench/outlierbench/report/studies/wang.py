@@ -66,7 +66,7 @@ def _table_one(times: dict[str, Estimate]) -> tuple[pd.DataFrame, TextTable]:
 def _curve_figure(comparison: Comparison, title: str, xlabel: str | None = None) -> Figure:
     figure = Figure(figsize=(5.6, 3.3))
     axes = figure.subplots()
-    draw_curves(axes, comparison, without=["ckf"])  # The paper leaves it out too: it is far off the scale.
+    draw_curves(axes, comparison.findings, without=["ckf"])  # The paper leaves it out too: it is far off the scale.
     axes.set(title=title, xlabel=xlabel or axes.get_xlabel())
     legend_beside(figure)
     return figure
@@ -169,7 +169,7 @@ def reproduce(study: Study) -> str:
             "so they are the usual ones, untuned. Every table is in [wang/](wang/) as CSV, Markdown and LaTeX.",
             claims_table(wang_claims(radar, fig2, fig3a, fig3b, variants, times)).markdown(),
             f"### Errors at {_setting(radar, 'ratio', 'inflation')}",
-            tracking_table(radar, brief=True).markdown(),
+            tracking_table(radar.findings, brief=True).markdown(),
             "### Table I: time",
             time_table.markdown() + "\n" + study.machine(),
             "### Equations 29–30 as printed",
