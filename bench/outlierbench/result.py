@@ -17,7 +17,7 @@ from outlierbench.experiments.density_scenario import DensityScenario
 from outlierbench.experiments.identity import Identity
 from outlierbench.experiments.memory import NOTHING, Memory
 from outlierbench.experiments.scenario import Scenario
-from outlierbench.experiments.store import Store, cell_files
+from outlierbench.experiments.store import Store
 from outlierbench.experiments.team import Team
 from outlierbench.experiments.tracking import TrackingScenario
 from outlierbench.files import Content, write_together
@@ -107,7 +107,7 @@ class Run:
         Without `out` it is one under results/runs, and takes what the others there have.
         """
         with self._team() as team, folders.claimed(out, self._scenario.name, self._identity.run, force) as folder:
-            for path in cell_files(folder) if fresh else ():
+            for path in folders.cell_files(folder) if fresh else ():
                 path.unlink()
             earlier = [] if out or fresh else sorted(set(folders.RUNS.iterdir()) - {folder}, reverse=True)
             yield self._result(team, Store(folder, self._identity, team.environment(), earlier)), folder

@@ -122,3 +122,10 @@ BUILT_IN = [(kind, part) for kind, part in BUILT_IN if not isinstance(part, Lear
 @pytest.mark.parametrize(("kind", "part"), BUILT_IN, ids=[part.name for _, part in BUILT_IN])
 def test_built_in_parts_conform(kind, part):
     assert not {name: problem for name, problem in check_part(kind, part, ob.Model("coordinated-turn")) if problem}
+
+
+def test_a_scenario_that_is_tuned_for_the_mean_rmse_is_ranked_by_it():
+    result = ob.run(ob.load("radar", {"runs": 64, "steps": 20, "tuning.metric": "rmse_pos"}))
+    summary = result.summary
+    assert set(summary.ranked_by) == {"rmse_pos"} and list(summary["rank"]) == list(summary.rmse_pos.rank())
+    assert "mean RMSE of a run" in result.plot()["ranking"].axes[0].get_xlabel()

@@ -90,6 +90,7 @@ def run(
     from outlierbench import api
     from outlierbench.cli.overrides import parse_overrides
     from outlierbench.cli.plugins import load_plugins
+    from outlierbench.result import Run
     from outlierbench.threads import thread_count
 
     load_plugins(plugins)
@@ -97,8 +98,6 @@ def run(
     loaded = api.load(
         scenario, parse_overrides(settings, sweeps) | {key: value for key, value in given.items() if value is not None}
     )
-    from outlierbench.result import Run
-
     with Run(loaded, thread_count(jobs), progress, scheduler).in_folder(out, force, fresh) as (result, folder):
         try:  # Saving comes first, so that a closed pipe loses nothing; a full disk still leaves the table.
             result.save(folder, force=force)

@@ -27,12 +27,14 @@ def _execute(path: Path) -> None:
     )
     module.__file__ = str(path)
     sys.path.append(str(path.parent))  # It may import its neighbours.
+    # Cached bytecode can miss a quick edit, of the file or of a neighbour.
+    setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        exec(
-            loader.source_to_code(path.read_bytes(), str(path)), vars(module)
-        )  # Cached bytecode can miss a quick edit.
+        exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))
     except Exception as error:
         raise explain(error, str(path)) from None
+    finally:
+        sys.dont_write_bytecode = setting
 
 
 def load_plugins(paths: list[Path]) -> list[tuple[str, Part]]:

@@ -14,7 +14,6 @@ from tqdm.auto import tqdm
 
 from outlierbench.errors import InputError
 from outlierbench.experiments.findings import Curve, Panel, TrackingFindings
-from outlierbench.experiments.intervals import Estimate
 from outlierbench.experiments.memory import NOTHING, Memory
 from outlierbench.experiments.metrics import Score, compile_tally
 from outlierbench.experiments.runner import Trial, run_trials, trials_of
@@ -52,11 +51,9 @@ def _metrics(cell: Cell, score: Score) -> dict[str, Any]:
     return columns | {"lost": score.lost, "precision": score.precision, "recall": score.recall}
 
 
-def _rows(cell: Cell, scores: dict[str, Score], baseline: str | None) -> list[dict[str, Any]]:
-    by_median = any(score.is_dominated for score in scores.values())
-    figure: dict[str, Estimate] = {
-        label: score.median if by_median else score.trmse["pos"] for label, score in scores.items()
-    }
+def _rows(cell: Cell, scores: dict[str, Score], baseline: str | None, metric: str) -> list[dict[str, Any]]:
+    ranked_by = "median_pos" if any(score.is_dominated for score in scores.values()) else metric
+    figure = {label: score.figure(ranked_by) for label, score in scores.items()}
     rivals = [choice.label for choice in cell.choices if not choice.part.reference]
     rivals.sort(key=lambda label: (scores[label].failed > 0, figure[label].value))
     rows = []
@@ -71,7 +68,7 @@ def _rows(cell: Cell, scores: dict[str, Score], baseline: str | None) -> list[di
             "failed": score.failed,
             "seconds": score.seconds,
             "rank": rivals.index(label) + 1 if label in rivals else np.nan,
-            "ranked_by": "median_pos" if by_median else "trmse_pos",
+            "ranked_by": ranked_by,
             "best": is_eligible and not (figure[label] / figure[rivals[0]]).interval[0] > 1,
             "dominated": score.is_dominated,
             "reference": choice.part.reference,
@@ -89,11 +86,18 @@ class Comparison:
     scenario: TrackingScenario
     scores: list[dict[str, Score]]
 
+    @property
+    def metric(self) -> str:
+        """The column that ranks a cell, unless a few runs dominate it."""
+        return "rmse_pos" if self.scenario.tuning.metric == "rmse_pos" else "trmse_pos"
+
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
         """A row per filter and cell."""
         cells = zip(self.scenario.cells, self.scores, strict=True)
-        return pd.DataFrame([row for cell, scores in cells for row in _rows(cell, scores, self.scenario.baseline)])
+        return pd.DataFrame(
+            [row for cell, scores in cells for row in _rows(cell, scores, self.scenario.baseline, self.metric)]
+        )
 
     def over_time(self) -> Iterator[pd.DataFrame]:
         """In blocks, a row per filter, cell and step, with the position RMSE and the NEES."""
@@ -129,7 +133,7 @@ class Comparison:
             columns=self.summary.to_dict("list"),
             filters=scenario.filters,
             known_filters={part.name: part.reference for part in FILTERS},
-            metric=scenario.tuning.metric,
+            metric=self.metric,
             groups=list(dict.fromkeys(group for model in models for group in model.groups)),
             units={key: unit for key, unit in units if all(model.system.units.get(key) == unit for model in models)},
             has_position=any(model.system.position for model in models),

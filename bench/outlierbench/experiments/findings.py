@@ -11,6 +11,7 @@ import pandas as pd
 import pydantic
 
 from outlierbench.errors import InputError
+from outlierbench.experiments.folders import CELLS, RECORD, read_json
 from outlierbench.experiments.scenario import FORMAT
 
 FILE = "results.json"
@@ -71,7 +72,7 @@ class TrackingFindings(Findings):
     known_filters: dict[str, bool]
     """Whether each filter that was registered is a reference. Their order gives the colours."""
     metric: str
-    """The column that tuning minimises."""
+    """The column that ranks a cell, unless a few runs dominate it."""
     groups: list[str]
     units: dict[str, str]
     has_position: bool
@@ -108,18 +109,17 @@ def read_findings(folder: Path) -> AnyFindings:
     path = folder / FILE
     if not folder.is_dir():
         raise InputError(f"{folder}: expected the folder of a run; there is no such folder")
+    saved = read_json(path)
+    for found in (saved.get("format"), read_json(folder / RECORD).get("format")):
+        if isinstance(found, int) and found > FORMAT:
+            raise InputError(
+                f"{folder} has format {found}, and this release reads up to {FORMAT}; upgrade outlierbench"
+            )
     if not path.exists():
-        if (folder / "cells").is_dir():
+        if (folder / CELLS).is_dir():
             raise InputError(f"{folder}: the run is not finished; repeat its command to resume it")
         raise InputError(f"{folder} has no {FILE}; only a folder that `outlierbench run` wrote can be reported")
     try:
-        saved = json.loads(path.read_bytes())
-        if (found := saved["format"]) <= FORMAT:
-            findings: AnyFindings = pydantic.TypeAdapter(AnyFindings).validate_python(saved)
-            if len(findings.summary):
-                return findings
-    except (ValueError, KeyError, TypeError):
-        found = FORMAT
-    if found > FORMAT:
-        raise InputError(f"{path} has format {found}, and this release reads up to {FORMAT}; upgrade outlierbench")
-    raise InputError(f"{path} is damaged; repeat the run's command to write it again")
+        return pydantic.TypeAdapter(AnyFindings).validate_python(saved)
+    except pydantic.ValidationError:
+        raise InputError(f"{path} is damaged; repeat the run's command to write it again") from None

@@ -3,8 +3,11 @@
 import contextlib
 import datetime
 import errno
+import glob
 import itertools
 import json
+import re
+import shutil
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,11 +17,12 @@ import filelock
 from outlierbench.errors import InputError
 from outlierbench.experiments.environment import environment as environment
 from outlierbench.experiments.scenario import FORMAT
-from outlierbench.experiments.store import CELLS, cell_files
 from outlierbench.files import DRAFTS, Content, discard_drafts, write_together
 
 RECORD = "provenance.json"
 RUNS = Path("results", "runs")
+CELLS = "cells"
+_CELL_FILE = re.compile(r"[0-9a-f]{20}-[0-9a-f]{20}\.npz")
 _LOCK = ".lock"
 
 
@@ -35,12 +39,17 @@ def new_folder(name: str) -> Path:
     return folder
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    """A folder's provenance; empty if it has none that can be read."""
+def read_json(path: Path) -> dict[str, Any]:
+    """A file's JSON object; empty if it has none that can be read."""
     try:
-        return dict(json.loads((folder / RECORD).read_bytes()))
+        return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def cell_files(folder: Path) -> dict[Path, str]:
+    """The finished work in a run's folder, each file with the name of what it holds."""
+    return {path: path.name[:20] for path in (folder / CELLS).glob("*") if _CELL_FILE.fullmatch(path.name)}
 
 
 def check_folder(folder: Path, run: str | Collection[str], force: bool) -> None:
@@ -50,7 +59,7 @@ def check_folder(folder: Path, run: str | Collection[str], force: bool) -> None:
         raise InputError(f"{blocker}: expected a folder, found a file")
     if force:
         return
-    names, record = {run} if isinstance(run, str) else set(run), read_record(folder)
+    names, record = {run} if isinstance(run, str) else set(run), read_json(folder / RECORD)
     taken = [path.name for pattern in (RECORD, "scenario.toml", "summary.*") for path in folder.glob(pattern)]
     if taken and not any(names.issuperset(record[key]) for key in ("run", "run_as_tuned") if record.get(key)):
         raise _occupied(folder, taken)
@@ -80,22 +89,27 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _candidates(name: str) -> Iterator[Path]:
-    """A scenario's unfinished folders under results/runs, the latest first, and then new ones."""
-    for folder in sorted(RUNS.glob("*/"), reverse=True):
-        if folder.name.startswith(f"{name}-") and {path.name for path in folder.glob("[!.]*")} <= {CELLS}:
-            yield folder
-    while True:
-        yield new_folder(name)
-
-
-def _take(stack: contextlib.ExitStack, folder: Path, run: list[str], force: bool) -> Path:
-    check_folder(folder, run, force=True)
-    with contextlib.ExitStack() as attempt:
-        attempt.enter_context(locked(folder))
+@contextlib.contextmanager
+def _checked_and_locked(folder: Path, run: list[str], force: bool) -> Iterator[Path]:
+    check_folder(folder, run, force)  # So that a stranger's folder gets no lock file.
+    with locked(folder):
         check_folder(folder, run, force)
-        stack.push(attempt.pop_all())
-    return folder
+        yield folder
+
+
+def _own_folder(stack: contextlib.ExitStack, name: str, run: list[str]) -> Path:
+    for folder in sorted(RUNS.glob(f"{glob.escape(name)}-[0-9]*"), reverse=True):
+        if {path.name for path in folder.glob("[!.]*")} <= {CELLS}:
+            with contextlib.suppress(InputError):
+                return stack.enter_context(_checked_and_locked(folder, run, force=False))
+    while True:  # Another process may take a new folder for its own unfinished one.
+        with contextlib.suppress(InputError):
+            return stack.enter_context(_checked_and_locked(new_folder(name), run, force=False))
+
+
+def _remove_if_unused(folder: Path) -> None:
+    if [path.name for path in folder.iterdir()] == [_LOCK]:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -103,19 +117,15 @@ def claimed(out: Path | None, name: str, run: list[str], force: bool) -> Iterato
     """`out`, checked and locked; for None, this run's unfinished folder under results/runs, or a new one there."""
     try:
         with contextlib.ExitStack() as stack:
-            if out is None:
-                for folder in _candidates(name):
-                    with contextlib.suppress(InputError):
-                        out = _take(stack, folder, run, force=False)
-                        break
-            else:
-                _take(stack, out, run, force)
-            assert out is not None
+            is_new = not (out and out.exists())
+            out = stack.enter_context(_checked_and_locked(out, run, force)) if out else _own_folder(stack, name, run)
+            if is_new:
+                stack.callback(_remove_if_unused, out)
             yield out
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        advice = "what was finished is kept, so make room and run the same command again"
+        advice = "finished cells are kept, so make room and run the same command again"
         raise OSError(error.errno, f"cannot write to {out or RUNS}: {error.strerror}; {advice}") from None
 
 
@@ -123,9 +133,8 @@ def write_folder(
     folder: Path, files: Mapping[str, Content], run: list[str], provenance: Mapping[str, Any], force: bool
 ) -> None:
     """Write `files` and their provenance. `run` names the work; a folder with any other is refused unless `force`."""
-    with contextlib.ExitStack() as stack:
-        _take(stack, folder, run, force)
-        before = {Path(name).name for name in read_record(folder).get("files", ())}
+    with _checked_and_locked(folder, run, force):
+        before = {Path(name).name for name in read_json(folder / RECORD).get("files", ())}
         foreign = [name for name in files if name not in before and (folder / name).exists()]
         if foreign and not force:
             raise _occupied(folder, foreign)

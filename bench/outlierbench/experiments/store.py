@@ -2,7 +2,6 @@
 
 import io
 import logging
-import re
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,18 +11,11 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from outlierbench.experiments.folders import CELLS, cell_files
 from outlierbench.experiments.identity import Identity
 from outlierbench.experiments.memory import Arrays, Memory, Place
 from outlierbench.files import write_atomically
 from outlierbench.lanes.cache import digest
-
-CELLS = "cells"
-_FILE = re.compile(r"[0-9a-f]{20}-[0-9a-f]{20}\.npz")
-
-
-def cell_files(folder: Path) -> dict[Path, str]:
-    """The finished work in a run's folder, each file with the name of what it holds."""
-    return {path: path.name[:20] for path in (folder / CELLS).glob("*") if _FILE.fullmatch(path.name)}
 
 
 def _read(path: Path) -> Arrays | None:
@@ -72,7 +64,7 @@ class Store(Memory):
             shares = " and ".join(f"{count:,} of {asked[kind]:,} {kind}s" for kind, count in self._reused.items())
             notes.append(f"reused {shares}; --fresh computes them anew")
         if self._identity.unstable:
-            notes.append("a part of yours holds an object whose state cannot be read, so its scores are never reused")
+            notes.append("a part of yours depends on something that cannot be read, so it is never reused")
         with tqdm.external_write_mode(sys.stderr):
             for note in notes:
                 logging.getLogger("outlierbench").warning("note: %s", note)

@@ -67,7 +67,10 @@ class UserCode:
             described = self._describe(roots, ())
         except RecursionError:
             described, self.is_stable = None, False
-        files = [Path(getattr(module, "__file__", None) or "") for module in self.modules.values()]
+        # A script also holds the call that runs it, so an edit to it need not be one to its parts.
+        files = [
+            Path(vars(module).get("__file__") or "") for name, module in self.modules.items() if name != "__main__"
+        ]
         sources = sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in files if path.is_file())
         self.digest = digest(described, sources, sorted(self.libraries.items()))
 
@@ -94,6 +97,7 @@ class UserCode:
         steps = _instructions(function.__code__)
         names = tuple(sorted({step.argval for step in steps if step.opcode in dis.hasname}))
         read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        self.is_stable &= read.isdisjoint({"globals", "eval", "exec", "__import__"})
         held += [scope[name] for name in sorted(read) if name in scope]
         for index, step in enumerate(steps):
             if step.opname == "IMPORT_NAME":

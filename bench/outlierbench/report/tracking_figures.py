@@ -17,7 +17,7 @@ from outlierbench.report.tracking_table import marked_label, quantity, unit_suff
 
 _MAX_TICKS = 25
 _KEY_LABELS = {"noise.ratio": "Share of outliers λ", "noise.inflation": "Variance inflation α"}
-_METRICS = {"trmse_pos": "TRMSE", "median_pos": "median error"}
+_METRICS = {"trmse_pos": "TRMSE", "rmse_pos": "mean RMSE of a run", "median_pos": "median error"}
 
 
 def _panels(new_figure: NewFigure, count: int, size: tuple[float, float], **sharing: Any) -> tuple[Figure, list[Axes]]:
@@ -32,7 +32,7 @@ def _panels(new_figure: NewFigure, count: int, size: tuple[float, float], **shar
 
 
 def _metrics_shown(findings: TrackingFindings) -> list[str]:
-    return list(_METRICS) if findings.summary["dominated"].any() else ["trmse_pos"]
+    return [findings.metric, "median_pos"] if findings.summary["dominated"].any() else [findings.metric]
 
 
 def _point_text(point: dict[str, Any]) -> str:
@@ -256,7 +256,7 @@ def tracking_figures(findings: TrackingFindings, new_figure: NewFigure = Figure)
         elif len(sweep) == 2:
             figures = {"heat-maps": _heat_maps(findings, new_figure), "winners": _winner_map(findings, new_figure)}
         else:
-            names = {"trmse_pos": "league", "median_pos": "league-median"}
+            names = {findings.metric: "league", "median_pos": "league-median"}
             figures = {names[column]: league_table(findings, new_figure, column) for column in _metrics_shown(findings)}
         figures["error-over-time"] = _over_time(findings, new_figure, with_nees=False)
         if not sweep:

@@ -1,0 +1,183 @@
+import errno
+import sys
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pandas as pd
+import pytest
+
+import outlierbench as ob
+from outlierbench import result
+from outlierbench.experiments import environment, identity, runner, store
+from outlierbench.experiments.user_code import UserCode
+
+SMALL = {"runs": 20, "steps": 10, "sweep.noise.ratio": [0.1, 0.3], "tuning.runs": 8, "tuning.budget": 4}
+COMMAND = "run", "radar", "--set", "runs=20", "--set", "steps=10", "-f", "ckf"
+
+
+@pytest.fixture(autouse=True)
+def without_figures(monkeypatch):
+    monkeypatch.setattr(result, "report_files", lambda findings: {"summary.csv": findings.summary.to_csv().encode()})
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """Gives the purpose and label of each filter that ran since it was last asked."""
+    seen, run_chunk = [], runner._run_chunk
+    monkeypatch.setattr(runner, "_run_chunk", lambda task: seen.append(task[0]) or run_chunk(task))
+
+    def take():
+        found = sorted((trial.purpose, choice.label) for trial in set(seen) for choice in trial.choices)
+        seen.clear()
+        return found
+
+    return take
+
+
+def fill_disk(monkeypatch, after):
+    """The disk is full while cell number `after` is written, and has room again later."""
+    written, write = [], store.write_atomically
+
+    def blocks(content):
+        yield content[:50]
+        written.append(content)
+        if len(written) == after + 1:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        yield content[50:]
+
+    monkeypatch.setattr(store, "write_atomically", lambda path, content: write(path, blocks(content)))
+
+
+def assert_same(first, second):
+    frames = (each.summary.drop(columns="seconds", errors="ignore") for each in (first, second))
+    pd.testing.assert_frame_equal(*frames, check_exact=True)
+
+
+@pytest.mark.parametrize(("after", "searches", "scores"), [(1, 1, 4), (3, 0, 3)])
+def test_a_tuned_sweep_resumes_to_the_same_numbers(monkeypatch, computed, after, searches, scores):
+    scenario = ob.load("radar", SMALL | {"filters": ["ckf", "huber-cif"], "tune": True})
+    unbroken = ob.run(scenario)
+    assert not list(Path().iterdir())
+    fill_disk(monkeypatch, after)
+    with pytest.raises(OSError, match=r"cannot write to out: No space left.*same command"):
+        ob.run(scenario, out="out")
+    assert len(list(Path("out/cells").iterdir())) == after
+    computed()
+    resumed, purposes = ob.run(scenario, out="out"), [purpose for purpose, _ in computed()]
+    assert (purposes.count("tuning"), purposes.count("reported")) == (4 * searches, scores)
+    assert_same(resumed, unbroken)
+    pd.testing.assert_frame_equal(resumed.over_time, unbroken.over_time, check_exact=True)
+    assert_same(ob.run("out/scenario.toml", out="out"), unbroken)
+
+
+def test_adding_a_filter_or_a_value_computes_only_that(computed):
+    scenario, labels = ob.load("radar", SMALL | {"runs": 33}), ["ckf", "pf:particles=40"]
+    ob.run(scenario, labels[:1], out="out")
+    computed()
+    extended = ob.run(scenario, labels, out="out")
+    assert computed() == [("reported", labels[1])] * 2
+    assert_same(extended, ob.run(scenario, labels))
+    computed()
+    ob.run(scenario.with_overrides({"sweep.noise.ratio": [0.3, 0.2, 0.1]}), labels, out="out")
+    assert len(computed()) == 2
+    with pytest.raises(ValueError, match="--force"):
+        ob.run(scenario, labels, out="out")
+    ob.run(scenario, labels, out="out", force=True, fresh=True)
+    assert len(computed()) == len(list(Path("out/cells").iterdir())) == 4
+
+
+def test_a_density_sweep_takes_a_new_estimator(caplog):
+    scenario = ob.load("kde-mise", {"runs": 3, "samples": 50, "estimators": "box", "sweep.bandwidth": [0.3, 0.6]})
+    ob.run(scenario, out="out")
+    wider = scenario.with_overrides({"estimators": ["box", "box:passes=4"]})
+    assert_same(ob.run(wider, out="out"), ob.run(wider))
+    assert "reused 4 of 6 scores" in caplog.text
+
+
+@pytest.mark.parametrize("damage", [lambda old: old[:100], lambda old: old[:999] + b"\xff" * 8 + old[1007:]])
+def test_a_damaged_cell_is_computed_again(computed, damage):
+    scenario = ob.load("radar", SMALL | {"filters": "ckf"})
+    before, path = ob.run(scenario, out="out"), next(Path("out/cells").iterdir())
+    path.write_bytes(damage(path.read_bytes()))
+    computed()
+    assert_same(ob.run(scenario, out="out"), before)
+    assert len(computed()) == 1
+
+
+def test_without_out_a_command_finds_its_unfinished_folder_and_earlier_cells(cli, monkeypatch, computed):
+    fill_disk(monkeypatch, 1)
+    status, _, message = cli(*COMMAND, "-f", "gate")
+    [folder] = Path("results/runs").iterdir()
+    assert status == 2 and message.count("\n") == 1
+    assert "not finished" in cli("report", folder)[2]
+    assert "unfinished cells" in cli(*COMMAND, "--set", "seed=2", "--out", folder)[2]
+    computed()
+    assert f"Wrote {folder}\n" in cli(*COMMAND, "-f", "gate")[1] and computed() == [("reported", "gate")]
+    assert f"Wrote {folder}\n" not in cli(*COMMAND, "-f", "sor")[1] and computed() == [("reported", "sor")]
+    assert cli(*COMMAND, "--fresh")[0] == 0 and computed() == [("reported", "ckf")]
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [(identity, "__version__"), (environment, "_SOURCES"), (environment, "LANES")]
+)
+def test_another_package_or_processor_is_served_nothing(cli, monkeypatch, computed, module, name):
+    cli(*COMMAND)
+    monkeypatch.setattr(module, name, "other")
+    assert cli(*COMMAND)[0] == 0 and len(computed()) == 2
+
+
+PLUGIN = """
+import numpy as np, outlierbench as ob
+import neighbour
+TABLE = np.loadtxt("table.txt")
+
+@ob.python_filter("mine")
+def mine(y, model):
+    import late
+    return np.tile(model.x0, (len(y), 1)) + TABLE + neighbour.Shift().size() + late.SHIFT + 1
+"""
+NEIGHBOUR = "import far\nclass Shift:\n    def size(self): return getattr(far, 'SHI' + 'FT') + 1"
+
+
+def test_an_edit_to_anything_that_a_plugin_reaches_is_seen(cli, computed, monkeypatch):
+    files = {"mine.py": PLUGIN, "neighbour.py": NEIGHBOUR, "far.py": "SHIFT = 1", "late.py": "SHIFT = 1"}
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def run():
+        for name in ("neighbour", "far", "late"):
+            sys.modules.pop(name, None)
+        assert cli(*COMMAND, "--plugin", Path("mine.py").resolve(), "-f", "mine")[0] == 0
+        return [label for _, label in computed()]
+
+    for name, text in (files := files | {"table.txt": "1"}).items():
+        Path(name).write_text(text)
+    assert (run(), run()) == (["ckf", "mine"], [])
+    for name, text in files.items():
+        Path(name).write_text(text.rstrip()[:-1] + "2")
+        assert run() == ["mine"], name
+
+
+def test_a_part_that_cannot_be_read_is_never_reused(computed, caplog):
+    shifts = (1 for _ in iter(int, 1))
+    ob.python_filter("mine")(lambda y, model: np.tile(model.x0, (len(y), 1)) + next(shifts))
+    for expected in (4, 2):
+        ob.run(ob.load("radar", SMALL), ["ckf", "mine"], out="out")
+        assert len(computed()) == expected
+    assert "never reused" in caplog.text
+
+
+def test_code_is_told_apart_by_the_data_that_it_holds():
+    def holding(value):
+        return UserCode(lambda: value).digest
+
+    values = [1, 1.0, [1], {"a": 1}, {"a": 2}, np.ones(2), np.ones((2, 1)), pd.Series([1]), pd.Series([2]), np.sin, max]
+    assert len(set(map(holding, values))) == len(values)
+    assert holding({"a": np.ones(2), "b": {"x", "y"}}) == holding({"a": np.ones(2), "b": {"y", "x"}})
+
+
+def test_a_folder_in_use_is_refused(cli):
+    with filelock.FileLock("out/.lock"):
+        status, _, message = cli(*COMMAND, "--out", "out")
+    assert status == 2 and "another run is writing to out" in message
+    assert cli(*COMMAND, "--out", "out")[0] == 0
