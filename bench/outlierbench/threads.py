@@ -75,19 +75,23 @@ def results_in_order(futures: Iterator[Any], ahead: int, result: Callable[[Any],
             future.cancel()
 
 
-def in_order(work: Callable[[Task], Outcome], tasks: Iterable[Task], threads: int, ahead: int) -> Iterator[Outcome]:
+def in_order(
+    work: Callable[[Task], Outcome], tasks: Iterable[Task], threads: int, ahead: int, timeout: float | None = None
+) -> Iterator[Outcome]:
     """Yield `work(task)` in the tasks' order. The caller only waits, so Ctrl-C reaches it in the midst of a kernel."""
     pool = _pool(threads)
     try:
-        yield from results_in_order((pool.submit(work, task) for task in tasks), ahead, Future.result)
+        yield from results_in_order(
+            (pool.submit(work, task) for task in tasks), ahead, lambda each: each.result(timeout)
+        )
     except BaseException:
         _pool.cache_clear()  # A kernel cannot be stopped, and the next call must not queue behind it.
         raise
 
 
-def interruptibly(work: Callable[[], Outcome]) -> Outcome:
+def interruptibly(work: Callable[[], Outcome], timeout: float | None = None) -> Outcome:
     """`work()` on another thread, where Ctrl-C neither waits for it nor leaves the compiler in disarray."""
-    [outcome] = in_order(lambda _: work(), [None], 1, 1)
+    [outcome] = in_order(lambda _: work(), [None], 1, 1, timeout)
     return outcome
 
 

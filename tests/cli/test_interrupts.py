@@ -51,7 +51,7 @@ def test_the_same_command_resumes_after_a_signal(sent, status):
     assert "reused 1 of 2 scores" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
     [folder] = Path("results/runs").iterdir()
     unbroken = ob.run(ob.load("radar", {"runs": 9, "steps": 5}), ["ckf"]).summary
-    assert pd.read_csv(folder / "summary.csv", float_precision="round_trip").trmse_pos[0] == unbroken.trmse_pos[0]
+    assert pd.read_csv(folder / "summary.csv").trmse_pos[0] == unbroken.trmse_pos[0]
 
 
 def test_python_gets_out_of_a_long_kernel_and_can_go_on():

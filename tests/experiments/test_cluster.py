@@ -100,7 +100,7 @@ def test_the_command_runs_a_density_scenario_there(address, cli):
     changes = {"runs": 3, "samples": 50, "estimators": "box", "baseline": "box", "bandwidth": 0.4}
     settings = [f"--set={key}={value}" for key, value in changes.items()]
     assert cli("run", "kde-mise", *settings, "--scheduler", address, "--out", "out")[0] == 0
-    saved = pd.read_csv("out/summary.csv", float_precision="round_trip")
+    saved = pd.read_csv("out/summary.csv")
     assert saved["mise"][0] == ob.run(ob.load("kde-mise", changes)).summary["mise"][0]
 
 

@@ -76,10 +76,11 @@ def test_verdicts():
 
 def test_csv_reads_back_exactly_across_blocks():
     floats = np.random.default_rng(0).integers(-(2**63), 2**63, 40_000).view(float)
+    floats[np.isnan(floats)] = np.nan
     floats[:5] = np.nan, np.inf, -np.inf, 5e-324, 1e22
     texts = np.resize(np.array(['a,"b"', "two\nlines", "λ", None], object), len(floats))
     frame = pd.DataFrame(
         {"x,y": floats, "whole": -2.0, "count": 3, "flag": floats > 0, "text": pd.Series(texts, dtype="str")}
     )
-    read = pd.read_csv(io.BytesIO(csv_bytes(frame)), float_precision="round_trip")
+    read = pd.read_csv(io.BytesIO(csv_bytes(frame)))
     pd.testing.assert_frame_equal(read, frame, check_exact=True)

@@ -14,7 +14,7 @@ from outlierbench.experiments.identity import users_parts
 from outlierbench.experiments.scenario import Scenario
 from outlierbench.experiments.team import WORKING_FLOATS, Outcome, Task, Team
 from outlierbench.experiments.user_code import UserCode
-from outlierbench.threads import results_in_order
+from outlierbench.threads import interruptibly, results_in_order
 
 try:
     import distributed
@@ -101,10 +101,11 @@ class Cluster(Team):
 @contextlib.contextmanager
 def connect(address: str, scenario: Scenario, local: Team) -> Iterator[Cluster]:
     """The cluster at `address`, once a worker of it is known to give this machine's results."""
+    make_client = functools.partial(distributed.Client, str(address), timeout=PATIENCE, set_as_default=False)
     try:
-        client = distributed.Client(str(address), timeout=PATIENCE, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        client = interruptibly(make_client, PATIENCE + 1)  # Dask waits for ever on a port that accepts and is silent.
+    except (OSError, ValueError, CancelledError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {str(error) or 'no answer'}") from None
     try:
         yield Cluster(client, address, scenario, local)
     finally:

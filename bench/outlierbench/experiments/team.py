@@ -10,7 +10,7 @@ Task: TypeAlias = tuple[Any, int]
 """What is being computed, which many tasks share, and the first run of this task's block."""
 Outcome = TypeVar("Outcome")
 
-WORKING_FLOATS = 2**26
+WORKING_FLOATS = 3 * 2**24
 """In all the tasks that are under way at once. Fewer threads work where theirs would hold more."""
 
 
