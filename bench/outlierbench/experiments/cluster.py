@@ -103,10 +103,14 @@ def connect(address: str, scenario: Scenario, local: Team) -> Iterator[Cluster]:
     """The cluster at `address`, once a worker of it is known to give this machine's results."""
     make_client = functools.partial(distributed.Client, str(address), timeout=PATIENCE, set_as_default=False)
     try:
+        distributed.comm.get_address_host(str(address))  # A client that refuses its address takes long to close.
         client = interruptibly(make_client, PATIENCE + 1)  # Dask waits for ever on a port that accepts and is silent.
     except (OSError, ValueError, CancelledError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {str(error) or 'no answer'}") from None
     try:
         yield Cluster(client, address, scenario, local)
     finally:
+        log = logging.getLogger("distributed.client")  # Closing without a scheduler would log a traceback.
+        was_disabled, log.disabled = log.disabled, True
         client.close()
+        log.disabled = was_disabled

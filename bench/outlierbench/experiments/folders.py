@@ -126,7 +126,7 @@ def claimed(out: Path | None, name: str, run: list[str], force: bool) -> Iterato
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         advice = "finished cells are kept, so make room and run the same command again"
-        raise OSError(error.errno, f"cannot write to {out or RUNS}: {error.strerror}; {advice}") from None
+        raise OSError(f"cannot write to {out or RUNS}: {error.strerror}; {advice}") from None
 
 
 def write_folder(

@@ -94,8 +94,12 @@ class Trial:
         return min(self.chunk_runs, self.runs) * self.cell.settings.steps * per_step + self.work_floats
 
     def prepare(self) -> None:
-        """Compile everything, so that a mistake in a user's part shows before any work."""
-        simulator_of(self.cell.world, self.cell.settings.steps)
+        """Compile everything, so that a mistake in a user's part shows before any work.
+
+        The compiler also holds on to its callers' variables, which must not be a chunk's arrays.
+        """
+        Scorer(self.cell.model)
+        simulator_of(self.cell.world, 1).fill(0, "trial", 0, *(np.empty((0, 1, 1)),) * 3)
         for choice in self.choices:
             if choice.part.uses_model:  # A filter that learns has nothing to compile, and is not trained yet.
                 worker_of(self.cell.model, choice)

@@ -10,7 +10,7 @@ from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import cholesky, dot, solve_lower
 from outlierbench.lanes.maths import wrap
 from outlierbench.lanes.pack import LANES, where
-from outlierbench.lanes.record import Floats2, Ints1, Packs1, Packs2, Record, Runs, packs
+from outlierbench.lanes.record import Floats2, Ints1, Packs1, Packs2, Record, Runs, call, packs
 from outlierbench.lanes.routine import Routine
 from outlierbench.models.model import Model
 
@@ -96,6 +96,7 @@ class Scorer:
     """Scores batches of one model's estimates. It owns work arrays, so each thread needs its own."""
 
     def __init__(self, model: Model) -> None:
+        self._code = _score.address
         self._job = _Job(
             membership=np.array([np.isin(range(model.n), members) for members in model.groups.values()], float),
             is_angle=model.state_is_angle,
@@ -109,5 +110,5 @@ class Scorer:
         runs, steps, _ = states.shape
         errors, counts = np.empty((steps, len(self._job.membership) + 2, runs)), np.empty((runs, 1, 3))
         self._job.set(batch=batch, states=states, outliers=outliers, errors=errors.transpose(2, 0, 1), counts=counts)
-        _score(self._job)
+        call(self._code, self._job, 0)
         return ChunkScore(errors, counts.sum(axis=(0, 1)), int(np.count_nonzero(batch.failed)), seconds)
