@@ -5,6 +5,7 @@ import pytest
 import outlierbench as ob
 from outlierbench.experiments import runner
 from outlierbench.experiments.conformance import check_part
+from outlierbench.experiments.team import Team
 from outlierbench.filters.base import FILTERS
 from outlierbench.models.noise import NOISE_LAWS
 from outlierbench.models.system import MODELS
@@ -110,7 +111,7 @@ def test_tuning_finds_a_known_optimum_on_other_runs_with_one_budget(monkeypatch)
 def test_runs_for_tuning_are_not_the_reported_ones():
     [cell] = ob.load("radar", {"runs": 20}).cells
     trials = [runner.Trial(cell, cell.choices[:1], 20, purpose) for purpose in (runner.REPORTED, "tuning")]
-    [reported], [tuning] = runner.run_trials(trials, 1, lambda runs: None)
+    reported, tuning = runner.run_trials(trials, Team(1), lambda runs: None)
     assert reported.trmse["pos"].value != tuning.trmse["pos"].value
 
 
@@ -121,3 +122,10 @@ BUILT_IN = [(kind, part) for kind, part in BUILT_IN if not isinstance(part, Lear
 @pytest.mark.parametrize(("kind", "part"), BUILT_IN, ids=[part.name for _, part in BUILT_IN])
 def test_built_in_parts_conform(kind, part):
     assert not {name: problem for name, problem in check_part(kind, part, ob.Model("coordinated-turn")) if problem}
+
+
+def test_a_scenario_that_is_tuned_for_the_mean_rmse_is_ranked_by_it():
+    result = ob.run(ob.load("radar", {"runs": 64, "steps": 20, "tuning.metric": "rmse_pos"}))
+    summary = result.summary
+    assert set(summary.ranked_by) == {"rmse_pos"} and list(summary["rank"]) == list(summary.rmse_pos.rank())
+    assert "mean RMSE of a run" in result.plot()["ranking"].axes[0].get_xlabel()

@@ -1,56 +1,36 @@
 """The folder that a run writes: where it goes, what made it, and never over another run's."""
 
+import contextlib
 import datetime
-import hashlib
-import importlib.metadata
-import inspect
+import errno
+import glob
 import itertools
 import json
-import platform
-from collections.abc import Mapping
+import re
+import shutil
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from outlierbench import __version__
+import filelock
+
 from outlierbench.errors import InputError
-from outlierbench.experiments.scenario import FORMAT, Scenario
-from outlierbench.files import write_atomically
-from outlierbench.lanes.cache import digest
-from outlierbench.lanes.pack import LANES, processor
-from outlierbench.parts import Part
+from outlierbench.experiments.environment import environment as environment
+from outlierbench.experiments.scenario import FORMAT
+from outlierbench.files import DRAFTS, Content, discard_drafts, write_together
 
-_RECORD = "provenance.json"
-
-
-def _source_hash(part: Part) -> dict[str, str]:
-    code = inspect.unwrap(part.function).__code__
-    path = Path(code.co_filename)
-    source = path.read_bytes() if path.is_file() else code.co_code + repr(code.co_consts).encode()
-    return {"file": path.name, "sha256": hashlib.sha256(source).hexdigest()}
-
-
-def plugin_hashes(scenario: Scenario) -> dict[str, dict[str, str]]:
-    """For each of the user's own parts that the scenario uses, its file and that file's hash."""
-    return {part.name: _source_hash(part) for part in scenario.parts() if not part.is_built_in}
-
-
-def environment(threads: int) -> dict[str, Any]:
-    """Versions and hardware."""
-    versions = {name: importlib.metadata.version(name) for name in ("numpy", "numba", "scipy")}
-    versions = {"outlierbench": __version__, "python": platform.python_version(), **versions}
-    return {"versions": versions, "cpu": processor(), "lanes": LANES, "threads": threads}
-
-
-def run_identity(scenario: Scenario) -> str:
-    """Equal for two runs that compute the same numbers."""
-    return digest(scenario.to_toml(), plugin_hashes(scenario), __version__)
+RECORD = "provenance.json"
+RUNS = Path("results", "runs")
+CELLS = "cells"
+_CELL_FILE = re.compile(r"[0-9a-f]{20}-[0-9a-f]{20}\.npz")
+_LOCK = ".lock"
 
 
 def new_folder(name: str) -> Path:
     """A folder under results/runs that no other run has."""
     stem = f"{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
     for attempt in itertools.count(1):
-        folder = Path("results", "runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        folder = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
         try:
             folder.mkdir(parents=True)
         except FileExistsError:
@@ -59,21 +39,32 @@ def new_folder(name: str) -> Path:
     return folder
 
 
-def _previous(folder: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
+    """A file's JSON object; empty if it has none that can be read."""
     try:
-        return dict(json.loads((folder / _RECORD).read_bytes()))
+        return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 
 
-def check_folder(folder: Path, identity: str, force: bool) -> None:
-    """Refuse a folder that cannot be made, or that holds files of ours from anything but the same run."""
+def cell_files(folder: Path) -> dict[Path, str]:
+    """The finished work in a run's folder, each file with the name of what it holds."""
+    return {path: path.name[:20] for path in (folder / CELLS).glob("*") if _CELL_FILE.fullmatch(path.name)}
+
+
+def check_folder(folder: Path, run: str | Collection[str], force: bool) -> None:
+    """Refuse a folder that cannot be made, or that holds work of ours which `run`, a name or several, lacks."""
     blocker = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not blocker.is_dir():
         raise InputError(f"{blocker}: expected a folder, found a file")
-    taken = [path.name for pattern in (_RECORD, "scenario.toml", "summary.*") for path in folder.glob(pattern)]
-    if taken and not force and identity not in _previous(folder).get("run", ()):
+    if force:
+        return
+    names, record = {run} if isinstance(run, str) else set(run), read_json(folder / RECORD)
+    taken = [path.name for pattern in (RECORD, "scenario.toml", "summary.*") for path in folder.glob(pattern)]
+    if taken and not any(names.issuperset(record[key]) for key in ("run", "run_as_tuned") if record.get(key)):
         raise _occupied(folder, taken)
+    if not names.union(record.get("run", ())).issuperset(cell_files(folder).values()):
+        raise _occupied(folder, ["unfinished cells"])
 
 
 def _occupied(folder: Path, names: list[str]) -> InputError:
@@ -83,17 +74,73 @@ def _occupied(folder: Path, names: list[str]) -> InputError:
     )
 
 
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out of `folder`. The lock ends with the process, however that ends."""
+    lock = filelock.FileLock(folder.resolve() / _LOCK, blocking=False, is_singleton=True)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another run is writing to {folder}; wait for it, or choose another folder") from None
+    try:
+        discard_drafts([*folder.glob(DRAFTS), *(folder / CELLS).glob(DRAFTS)])
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def _checked_and_locked(folder: Path, run: list[str], force: bool) -> Iterator[Path]:
+    check_folder(folder, run, force)  # So that a stranger's folder gets no lock file.
+    with locked(folder):
+        check_folder(folder, run, force)
+        yield folder
+
+
+def _own_folder(stack: contextlib.ExitStack, name: str, run: list[str]) -> Path:
+    for folder in sorted(RUNS.glob(f"{glob.escape(name)}-[0-9]*"), reverse=True):
+        if {path.name for path in folder.glob("[!.]*")} <= {CELLS}:
+            with contextlib.suppress(InputError):
+                return stack.enter_context(_checked_and_locked(folder, run, force=False))
+    while True:  # Another process may take a new folder for its own unfinished one.
+        with contextlib.suppress(InputError):
+            return stack.enter_context(_checked_and_locked(new_folder(name), run, force=False))
+
+
+def _remove_if_unused(folder: Path) -> None:
+    if [path.name for path in folder.iterdir()] == [_LOCK]:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def claimed(out: Path | None, name: str, run: list[str], force: bool) -> Iterator[Path]:
+    """`out`, checked and locked; for None, this run's unfinished folder under results/runs, or a new one there."""
+    try:
+        with contextlib.ExitStack() as stack:
+            is_new = not (out and out.exists())
+            out = stack.enter_context(_checked_and_locked(out, run, force)) if out else _own_folder(stack, name, run)
+            if is_new:
+                stack.callback(_remove_if_unused, out)
+            yield out
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        advice = "finished cells are kept, so make room and run the same command again"
+        raise OSError(f"cannot write to {out or RUNS}: {error.strerror}; {advice}") from None
+
+
 def write_folder(
-    folder: Path, files: Mapping[str, bytes], run: list[str], provenance: Mapping[str, Any], force: bool
+    folder: Path, files: Mapping[str, Content], run: list[str], provenance: Mapping[str, Any], force: bool
 ) -> None:
-    """Write `files` and their provenance. `run` holds the identities of the scenarios that give these results."""
-    check_folder(folder, run[0], force)
-    before = {Path(name).name for name in _previous(folder).get("files", ())}
-    foreign = [name for name in files if name not in before and (folder / name).exists()]
-    if foreign and not force:
-        raise _occupied(folder, foreign)
-    record = {"format": FORMAT, **provenance, "run": run, "files": sorted(files)}
-    for name, content in {_RECORD: json.dumps(record, indent=2).encode() + b"\n", **files}.items():
-        write_atomically(folder / name, content)
-    for name in before - files.keys():  # A figure of the old run would pass for one of the new.
-        (folder / name).unlink(missing_ok=True)
+    """Write `files` and their provenance. `run` names the work; a folder with any other is refused unless `force`."""
+    with _checked_and_locked(folder, run, force):
+        before = {Path(name).name for name in read_json(folder / RECORD).get("files", ())}
+        foreign = [name for name in files if name not in before and (folder / name).exists()]
+        if foreign and not force:
+            raise _occupied(folder, foreign)
+        record = json.dumps({"format": FORMAT, **provenance, "files": sorted(files), "run": run}, indent=2) + "\n"
+        write_together({folder / name: content for name, content in {RECORD: record.encode(), **files}.items()})
+        wanted = set(run)
+        stale = [path for path, name in cell_files(folder).items() if name not in wanted]
+        for path in (*stale, *(folder / name for name in before - files.keys())):  # They would pass for the new run's.
+            path.unlink(missing_ok=True)
