@@ -2,7 +2,7 @@ import ast
 
 from outlierbench.lanes.cache import LAYERS, PACKAGE
 
-ORDER = [*LAYERS, "recordings", "report", "result", "api", "cli", "__init__", "__main__"]
+ORDER = [*LAYERS, "recordings", "report", "result", "file_results", "api", "cli", "__init__", "__main__"]
 
 
 def test_each_folder_imports_only_from_those_before_it():

@@ -1,4 +1,4 @@
-"""The public names: load a scenario, simulate it, estimate, run a whole comparison, and estimate a density."""
+"""The public names: load a scenario, simulate it, estimate, run a comparison, filter a file, estimate a density."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -26,6 +26,7 @@ from outlierbench.models.system import System, model
 from outlierbench.threads import thread_count
 
 if TYPE_CHECKING:
+    from outlierbench.file_results import FilteredFile
     from outlierbench.result import Result
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "Track",
     "digamma",
     "estimate",
+    "filter_file",
     "kde",
     "load",
     "model",
@@ -113,3 +115,25 @@ def run(
     with planned.in_folder(Path(out), force, fresh) as (result, folder):
         result.save(folder, force=force)
     return result
+
+
+def filter_file(
+    path: str | os.PathLike[str],
+    scenario: Scenario | str | os.PathLike[str],
+    filters: Sequence[str] | None = None,
+    *,
+    jobs: int | None = None,
+) -> "FilteredFile":
+    """Run filters over the recording in a CSV or TSV file. The scenario's `[recording]` table maps its columns.
+
+    `filters` are by default those of the scenario's that need no simulated runs.
+    """
+    from outlierbench.file_results import FilteredFile
+
+    scenario = _as_scenario(scenario, {} if filters is None else {"filters": filters, "baseline": ""})
+    if not isinstance(scenario, TrackingScenario):
+        raise InputError(f"{scenario.name} is a density scenario; expected a tracking one, such as uwb")
+    usable = [choice.label for choice in scenario.cells[0].choices if not choice.part.needs_simulation]
+    if filters is None and usable and usable != scenario.filters:
+        scenario = scenario.with_overrides({"filters": usable, "baseline": ""})
+    return FilteredFile(Path(path), scenario, thread_count(jobs))

@@ -66,7 +66,11 @@ def test_a_prior_or_the_truth_is_used_only_if_the_scenario_says_so(radar_log):
 
 
 def test_interleaved_tracks_of_different_lengths_each_start_afresh(cli, radar_log):
-    logs = {"=cmd": radar_log, "$b_1$": radar_log[25:].assign(range=lambda log: log["range"] + 500), "NA": radar_log[:1]}
+    logs = {
+        "=cmd": radar_log,
+        "$b_1$": radar_log[25:].assign(range=lambda log: log["range"] + 500),
+        "NA": radar_log[:1],
+    }
     pd.concat([log.assign(id=name) for name, log in logs.items()]).sort_values("time", kind="stable").to_csv("log.csv")
     options = "--scenario", "radar", "-f", "od-ckf", "--set", "recording.track=id"
     assert cli("filter", "log.csv", *options, "--out", "out")[0] == 0
@@ -85,7 +89,9 @@ def test_ranges_to_anchors_match_a_textbook_filter_and_empty_rows_change_no_scor
     anchors, truth = rng.uniform(-9, 9, (60, 3)), np.column_stack([0.3 * (steps - 1), 0 * steps])
     ranges = np.linalg.norm(np.column_stack([truth, np.full(60, 0.97)]) - anchors, axis=1) + rng.normal(0, 0.3, 60)
     ranges[rng.choice(np.arange(1, 60), 15, replace=False)] = 0
-    log = pd.DataFrame(np.column_stack([anchors, ranges, truth]), columns=["ax", "ay", "az", "range", "true_x", "true_y"])
+    log = pd.DataFrame(
+        np.column_stack([anchors, ranges, truth]), columns=["ax", "ay", "az", "range", "true_x", "true_y"]
+    )
 
     x, P, means = np.zeros(4), np.eye(4), []
     for dt, anchor, reading in zip(np.diff(steps, prepend=1), anchors, ranges, strict=True):

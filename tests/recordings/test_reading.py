@@ -73,7 +73,9 @@ def test_timestamps_units_degrees_and_a_value_that_means_missing(radar_log):
         (1000 * seconds, {"time_unit": "ms"}),
     ]:
         np.testing.assert_allclose(read(text(radar_log.assign(time=written)), **settings).times, seconds, rtol=1e-15)
-    in_degrees = radar_log.assign(bearing=np.degrees(radar_log["bearing"]), true_x=radar_log["true_x"].mask(seconds < 1))
+    in_degrees = radar_log.assign(
+        bearing=np.degrees(radar_log["bearing"]), true_x=radar_log["true_x"].mask(seconds < 1)
+    )
     for missing in (-999, "lost"):
         recording = read(text(in_degrees, na_rep=str(missing)), degrees=True, missing=missing)
         np.testing.assert_allclose(recording.measurements, radar_log[["range", "bearing"]], rtol=1e-15)
@@ -82,7 +84,9 @@ def test_timestamps_units_degrees_and_a_value_that_means_missing(radar_log):
 
 def test_zero_as_missing_spares_times_and_truth():
     recording = read("t,range,bearing,true_x,true_y\n0,0,1,0,0\n", missing=0)
-    np.testing.assert_array_equal([*recording.times, *recording.measurements[0], *recording.truth[0]], [0, np.nan, 1, 0, 0])
+    np.testing.assert_array_equal(
+        [*recording.times, *recording.measurements[0], *recording.truth[0]], [0, np.nan, 1, 0, 0]
+    )
 
 
 def test_a_decimal_mark_that_is_given_settles_what_the_file_leaves_open():
@@ -95,7 +99,11 @@ def test_a_decimal_mark_that_is_given_settles_what_the_file_leaves_open():
     [
         ("t\trange\tbearing\n1\t1,234\t1\n", {}, "row 2, column 'range': '1,234' may have decimals or thousands"),
         ("t;range;bearing\n1;1.234;1\n", {}, "'1.234' may have decimals or thousands.*recording.decimal"),
-        ("t;range;bearing\n1;2,5;0,1\n2;2.5;0,1\n", {}, "row 3, column 'range': expected a number with a decimal comma"),
+        (
+            "t;range;bearing\n1;2,5;0,1\n2;2.5;0,1\n",
+            {},
+            "row 3, column 'range': expected a number with a decimal comma",
+        ),
         ("t,range,bearing\n1,2,5,0,1\n", {}, "row 2: expected 3 cells.*separate cells by semicolons"),
         ("title\nt,range,bearing\n\n \n1,2,3\n2,3", {}, "row 6: expected 3 cells as in the header, got 2"),
         ("t,range,bearing\n \n1,2,3\n\n2,12 m,3\n", {}, "row 5, column 'range': expected a number, got '12 m'"),

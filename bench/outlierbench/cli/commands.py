@@ -7,25 +7,13 @@ from typing import Annotated
 import typer
 
 from outlierbench import __version__
+from outlierbench.cli import own_data
 from outlierbench.cli.interrupts import advise
+from outlierbench.cli.options import Filters, Force, Jobs, Out, Plugins, Progress, Settings
 from outlierbench.errors import InputError, unknown
 from outlierbench.report.studies import STUDIES
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Plugins = Annotated[
-    list[Path],
-    typer.Option("--plugin", metavar="FILE", help="A Python file with parts of your own.", show_default=False),
-]
-Settings = Annotated[
-    list[str], typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the scenario.", show_default=False)
-]
-Jobs = Annotated[
-    int | None, typer.Option("--jobs", "-j", help="Threads; one per core by default. Results do not depend on it.")
-]
-Progress = Annotated[
-    bool | None, typer.Option(help="Show a progress bar; by default only on a terminal.", show_default=False)
-]
 
 
 def _print_version(is_asked: bool) -> None:
@@ -56,16 +44,7 @@ def list_parts(plugins: Plugins = []) -> None:
 @app.command()
 def run(
     scenario: Annotated[str, typer.Argument(help="A built-in name or a TOML file.")],
-    filters: Annotated[
-        list[str],
-        typer.Option(
-            "--filter",
-            "-f",
-            metavar="NAME[:KEY=VALUE,...]",
-            help="Replaces the scenario's filters.",
-            show_default=False,
-        ),
-    ] = [],
+    filters: Filters = [],
     settings: Settings = [],
     sweeps: Annotated[
         list[str], typer.Option("--sweep", metavar="KEY=A,B,...", help="Run each value of a key.", show_default=False)
@@ -76,8 +55,8 @@ def run(
         typer.Option(help="Tune each filter's constants in each cell, on separate runs.", show_default=False),
     ] = None,
     plugins: Plugins = [],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default a new folder under results/runs.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite a different run's results.")] = False,
+    out: Out = None,
+    force: Force = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Compute everything anew, reusing no saved cells.")] = False,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
@@ -172,3 +151,7 @@ def check(
             failures += bool(problem)
     print(f"{failures} failed" if failures else "All checks passed")
     raise typer.Exit(1 if failures else 0)
+
+
+app.command("filter")(own_data.filter_file)
+app.command()(own_data.kde)

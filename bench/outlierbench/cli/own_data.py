@@ -70,13 +70,13 @@ def kde(
     """Estimate the density of a file's samples, and write its grid, its mode and a plot to a folder."""
     from outlierbench import density
     from outlierbench.file_results import MAX_WRITTEN_NODES, save_density
-    from outlierbench.recordings.samples import read_samples
+    from outlierbench.recordings.sample_table import read_sample_table
     from outlierbench.threads import thread_count
 
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ".,")
     names, pairs = [name.strip() for name in columns.split(",") if name.strip()], list(map(_per_column, bounds))
-    samples = read_samples(file, names, weights, decimal)
+    samples = read_sample_table(file, names, weights, decimal)
     arguments = {"bandwidth": _per_column(bandwidth), "grid": _per_column(grid), "boundary": _per_column(boundary)}
     arguments |= {"bounds": pairs[0] if len(pairs) == 1 else pairs or None, "method": method}
     sizes = arguments["grid"] if isinstance(arguments["grid"], list) else [arguments["grid"]] * samples.points.shape[1]

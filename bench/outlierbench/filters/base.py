@@ -99,6 +99,11 @@ class Filter(Part):
                 raise InputError(f"tune range of '{key}': expected (low, high), got {bounds}")
 
     @property
+    def needs_simulation(self) -> bool:
+        """Whether it is told about, or learns from, a world that no recording comes with."""
+        return self.reference or not self.uses_model
+
+    @property
     def scales(self) -> dict[str, float]:
         """The `Scales` that it takes beside its own parameters, with their defaults."""
         return {key: value for key, value in Scales() if self.uses_model and key not in self.fields}

@@ -1,6 +1,7 @@
 """A CSV or TSV file as people save it: finding its header and its columns. Rows count as in a spreadsheet."""
 
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterable, Sequence
@@ -98,7 +99,7 @@ class DataFile:
         return self.header[matches[0]]
 
     def read(self, columns: Iterable[str]) -> Cells:
-        """The text in `columns`, spelled as `column` gives them. It can be called once."""
+        """The text in `columns`, spelled as `column` gives them. It can be called once, which frees the rest."""
         places = {name: str(self.header.index(name)) for name in columns}
         skipped, misfits = [], []
 
@@ -109,9 +110,12 @@ class DataFile:
             misfits.append(row)
             return "error"
 
+        body = vars(self).pop("_body")
+        if b'"' in body:
+            self._check_quotes(body)
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(vars(self).pop("_body")),
+                pa.BufferReader(body),
                 pyarrow.csv.ReadOptions(column_names=list(map(str, range(self._width))), use_threads=False),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._delimiter,
@@ -124,7 +128,8 @@ class DataFile:
                 ),
             )
         except pa.ArrowInvalid as error:
-            raise self._misfit(misfits[0]) if misfits else InputError(f"{self.path}: a quote is not closed") from error
+            raise self._misfit(misfits[0]) if misfits else InputError(f"{self.path}: {error}") from None
+        del body
         rows = self._first_row + np.delete(np.arange(len(table) + len(skipped)), skipped)
         texts = {name: pc.utf8_trim(table[place], _PADDING) for name, place in places.items()}
         is_filled = np.logical_or.reduce([np.asarray(pc.not_equal(text, "")) for text in texts.values()])
@@ -133,6 +138,19 @@ class DataFile:
         if not is_filled.all():
             texts, rows = {name: text.filter(is_filled) for name, text in texts.items()}, rows[is_filled]
         return Cells(self.path, texts, rows, self._delimiter)
+
+    def _check_quotes(self, body: bytes) -> None:
+        """Arrow would take all that follows an open quote for one cell."""
+        lines, done = io.TextIOWrapper(io.BytesIO(body), "utf-8", newline=""), 0
+        reader = csv.reader(lines, delimiter=self._delimiter, strict=True)
+        for row in itertools.count(self._first_row):
+            try:
+                if next(reader, None) is None:
+                    return
+            except csv.Error:
+                if reader.line_num > done + 1:
+                    raise InputError(f"{self.path}, row {row}: a quote is not closed") from None
+            done = reader.line_num
 
     def _misfit(self, row: Any) -> InputError:
         hint = "; with decimal commas, separate cells by semicolons" * (

@@ -27,7 +27,7 @@ def _choices(scenario: TrackingScenario) -> list[Choice]:
         raise InputError("tune: tuning needs simulated runs; use the scenario.toml that `run --tune` writes")
     choices = scenario.cells[0].choices
     for choice in choices:
-        if choice.part.reference or not choice.part.uses_model:
+        if choice.part.needs_simulation:
             raise InputError(f"filter '{choice.label}' relies on simulated runs, so it cannot filter a recording")
     return choices
 

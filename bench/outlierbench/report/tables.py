@@ -47,6 +47,11 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
+def percent(share: float) -> str:
+    """As in 12.5%; a dash if there is none."""
+    return "–" if math.isnan(share) else f"{100 * share:.1f}%"
+
+
 def with_interval(value: float, low: float, high: float, digits: int = 4) -> str:
     """As in 101.3 [96.1, 106.8]: the bounds get as many decimals as the value."""
     text = number(value, digits)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from outlierbench.experiments.findings import TrackingFindings
-from outlierbench.report.tables import Bold, TextTable, number, with_interval
+from outlierbench.report.tables import Bold, TextTable, number, percent, with_interval
 
 _QUANTITIES = {"pos": "position", "vel": "velocity", "turn": "turn rate"}
 
@@ -35,10 +35,6 @@ def interval_text(row: Mapping[str, Any], column: str, digits: int = 4) -> str:
     """A figure of the summary with its interval; bold if the cell is ranked by it and the row is among the best."""
     text = with_interval(row[column], row[f"{column}_lo"], row[f"{column}_hi"], digits)
     return Bold(text) if row["best"] and row["ranked_by"] == column else text
-
-
-def _percent(share: float) -> str:
-    return "–" if share != share else f"{100 * share:.1f}%"
 
 
 def flag_notes(findings: TrackingFindings) -> list[str]:
@@ -79,7 +75,7 @@ def tracking_table(findings: TrackingFindings, brief: bool = False) -> TextTable
     columns["NEES"] = lambda row: number(row["nees"], 3)
     for name in ("lost", "precision", "recall"):
         if summary[name].notna().any():
-            columns[name.title()] = lambda row, name=name: _percent(row[name])
+            columns[name.title()] = lambda row, name=name: percent(row[name])
     columns["Failed"] = lambda row: str(row["failed"])
     columns["Time (ms)"] = lambda row: number(1e3 * row["seconds"], 3)
     if "tuned" in summary:

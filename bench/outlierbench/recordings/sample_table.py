@@ -12,7 +12,7 @@ from outlierbench.errors import InputError
 from outlierbench.recordings.data_file import DataFile
 
 
-class Samples(NamedTuple):
+class SampleTable(NamedTuple):
     """The complete rows, and how many others there were."""
 
     points: pd.DataFrame
@@ -20,7 +20,7 @@ class Samples(NamedTuple):
     incomplete: int
 
 
-def read_samples(path: Path, columns: Sequence[str], weights: str | None, decimal: str | None) -> Samples:
+def read_sample_table(path: Path, columns: Sequence[str], weights: str | None, decimal: str | None) -> SampleTable:
     """`columns`, by default all that have a name but the `weights`."""
     file = DataFile(path, [*columns, *filter(None, [weights])])
     weighing = [file.column(weights, "--weights")] if weights else []
@@ -38,4 +38,4 @@ def read_samples(path: Path, columns: Sequence[str], weights: str | None, decima
     for name in weighing:
         cells.refuse(values[name] < 0, name, "a weight that is not negative")
     points = pd.DataFrame({name: values[name][is_complete] for name in names})
-    return Samples(points, values[weighing[0]][is_complete] if weighing else None, int((~is_complete).sum()))
+    return SampleTable(points, values[weighing[0]][is_complete] if weighing else None, int((~is_complete).sum()))
