@@ -13,5 +13,6 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
     names = sorted(valid)
     if not names:
         return InputError(f"unknown {what} '{name}'; there are none to set")
-    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0)[0]
+    folded = {own.casefold(): own for own in names}
+    nearest = folded[difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0)[0]]
     return InputError(f"unknown {what} '{name}'; did you mean '{nearest}'? Expected one of: {', '.join(names)}")

@@ -108,6 +108,8 @@ def test_a_decimal_mark_that_is_given_settles_what_the_file_leaves_open():
         ("title\nt,range,bearing\n\n \n1,2,3\n2,3", {}, "row 6: expected 3 cells as in the header, got 2"),
         ("t,range,bearing\n \n1,2,3\n\n2,12 m,3\n", {}, "row 5, column 'range': expected a number, got '12 m'"),
         ("t,range,bearing\ns,m,rad\n1,2,3\n", {}, "row 2, column 'range': expected a number, got 'm'"),
+        ("t,range,bearing\nUTC,,\n2024-01-01,2,3\n", {}, "row 2, column 't': expected ISO 8601"),
+        ("t,range,bearing,track\n1,2,3,Car\n2,2,3,car\n", {}, "row 3, column 'track': expected either 'Car'"),
         ("t,range,bearing\n1,inf,3\n", {}, "row 2, column 'range': expected a finite number"),
         ('t,range,bearing,note\n1,2,3,"open\n2,2,3,b\n3,2,3,c\n', {}, "row 2.*quote"),
         ("t,range,bearing\n1,2,3\nNA,2,3\n", {}, "row 3, column 't': expected a time"),
@@ -135,6 +137,12 @@ def test_a_decimal_mark_that_is_given_settles_what_the_file_leaves_open():
 def test_what_is_ambiguous_or_wrong_is_named(content, settings, message):
     with pytest.raises(ValueError, match=message):
         read(content, **settings)
+
+
+def test_a_scenario_file_that_is_no_toml_shows_the_line():
+    Path("own.toml").write_text('extends = "radar"\rruns =\u00a05\r', encoding="utf-8")
+    with pytest.raises(ValueError, match=r"line 2.*\n +'runs =\\xa05'"):
+        ob.load("own.toml")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

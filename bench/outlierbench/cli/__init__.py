@@ -9,6 +9,7 @@ from outlierbench.errors import InputError
 
 def main() -> None:
     """Run a command. Bad input gives one message and status 2, and Ctrl-C gives status 130."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # A terminal may lack λ or †.
     try:
         with ending_on_ctrl_c():
             app(prog_name="outlierbench")

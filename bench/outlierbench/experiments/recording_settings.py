@@ -6,14 +6,14 @@ from typing import Any, Literal
 from outlierbench.errors import InputError
 from outlierbench.parts import Table, checked
 
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+SECONDS = {"d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 class RecordingSettings(Table):
     """None means the default, which may depend on the model and the file; `false` means that there is none."""
 
     time: Any = None
-    time_unit: Literal["s", "ms", "us", "ns"] = "s"
+    time_unit: Literal["d", "h", "min", "s", "ms", "us", "ns"] = "s"
     track: Any = None
     measurements: Any = None
     sensors: Any = None

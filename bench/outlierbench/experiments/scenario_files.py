@@ -1,6 +1,7 @@
 """Scenario files as plain tables: finding, reading, extending and overriding them. Loading one runs no code."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -86,10 +87,12 @@ def read_scenario(
 ) -> dict[str, Any]:
     """The table of a built-in name or a path, laid over that of the scenario which it `extends`."""
     path = _find(source, folder, children)
+    lines = re.split(r"\r*\n|\r", read_text(path))
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        quoted = [f"\n    {lines[int(number) - 1]!a:.200}" for number in re.findall(r"at line (\d+)", str(error))]
+        raise InputError("".join([f"{path}: not valid TOML: {error}", *quoted])) from None
     parent = table.pop("extends", None)
     if parent is not None and not isinstance(parent, str):
         raise InputError(f"{path}: extends: expected a scenario's name or path, got {parent!r}")

@@ -2,6 +2,7 @@
 
 import bisect
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,10 +78,10 @@ class Cells:
         usual = "," if self.delimiter == ";" else "."
         mark = min(counts, key=lambda mark: (counts[mark], mark != usual))
         for name, text in texts.items():
-            kind = f" with a decimal {'comma' if mark == ',' else 'point'}" * (
-                len(set(counts.values())) > 1 or bool(decimal)
-            )
-            self.refuse(wrong[mark][name], name, f"a number{kind}")
+            if (is_wrong := wrong[mark][name]).any():
+                fits_other = re.match(_grammar("." if mark == "," else ","), text[int(is_wrong.argmax())].as_py(), re.A)
+                kind = f" with a decimal {'comma' if mark == ',' else 'point'}" * bool(fits_other)
+                self.refuse(is_wrong, name, f"a number{kind}")
             if list(counts.values()) == [0, 0] and (is_unusual := _matches(text, "[.]" if usual == "," else ",")).any():
                 cell = text[index := int(is_unusual.argmax())].as_py()
                 raise self.error(
@@ -94,8 +95,8 @@ class Cells:
         return {name: _floats(plain(text)) for name, text in texts.items()}
 
     def has_stamps(self, column: str) -> bool:
-        """Whether a column begins with something like a date or a time of day rather than a number."""
-        return bool(re.match(r"\d+([-/.]\d+[-/.]|:)\d", self.texts[column][0].as_py()))
+        """Whether a column has dates or times of day rather than numbers."""
+        return bool(_matches(self.texts[column][:10], r"\d([-/.]\d+[-/.]|:)\d").any())
 
     def seconds(self, column: str) -> np.ndarray:
         """ISO 8601 timestamps, as seconds since the first."""
@@ -118,6 +119,10 @@ class Cells:
         """The indices of the rows with each label, in the order in which the labels first come."""
         self.refuse(np.asarray(pc.equal(self.texts[column], "")), column, "a label")
         encoded = self.texts[column].combine_chunks().dictionary_encode()
-        codes = np.asarray(encoded.indices)
+        codes, labels = np.asarray(encoded.indices), encoded.dictionary.to_pylist()
+        spellings: dict[str, str] = {}
+        for code, label in enumerate(labels):
+            if (earlier := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)) != label:
+                self.refuse(codes == code, column, f"either {earlier!r} as before or a label that is clearly another")
         members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        return dict(zip(encoded.dictionary.to_pylist(), members, strict=True))
+        return dict(zip(labels, members, strict=True))
