@@ -11,9 +11,10 @@ import pandas as pd
 
 from outlierbench.errors import InputError
 from outlierbench.experiments import findings, folders
-from outlierbench.experiments.comparison import Comparison, check_size, compare
+from outlierbench.experiments.comparison import Comparison
 from outlierbench.experiments.density_comparison import DensityComparison, compare_densities
 from outlierbench.experiments.density_scenario import DensityScenario
+from outlierbench.experiments.execution import check_size, compare
 from outlierbench.experiments.identity import Identity
 from outlierbench.experiments.memory import NOTHING, Memory
 from outlierbench.experiments.scenario import Scenario

@@ -90,7 +90,7 @@ def test_bad_settings_are_refused_at_loading(overrides, message):
         (b"runs = = 3", "line 1"),
         (b'extends = "bad.toml"', "extends itself"),
         (b"runs = 3", "model is missing"),
-        ("runs = 3".encode("utf-16"), "UTF-8"),
+        (b"\x1f\x8b\x08\x00", "UTF-8"),
     ],
 )
 def test_bad_files_are_refused(content, message):

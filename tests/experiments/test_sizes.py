@@ -21,7 +21,7 @@ def seeds(count):
         (["radar", *seeds(10_001)], "10,001 cells; the limit is 10,000"),
         (["radar", "-f", "pf:particles=10000001"], "pf.particles: expected"),
         (["lorenz96", "-f", "rbpf:particles=10000000"], "on a model of this size"),
-        (["lorenz96", "--set", "steps=2000000", "-f", "ckf"], "for a model of this size"),
+        (["lorenz96", "--set", "steps=2000000", "--set", "model.size=200", "-f", "ckf"], "for a model of this size"),
         (["radar", "--set", "steps=1000000", *seeds(9)], "cells × filters × steps: 54,000,000"),
         (["radar", *seeds(10_000), *(f"-fod-ckf:iterations={n}" for n in range(1, 22))], "210,000 rows"),
         (["kde-mise", "--set", "grid=5000"], "25,000,000 points"),
@@ -60,3 +60,15 @@ def test_a_thinned_curve_keeps_its_spikes():
     curve = Curve.thinned(values)
     assert len(curve.steps) <= MAX_POINTS and {778, 50_002, 100_003} <= set(curve.steps)
     np.testing.assert_array_equal(curve.values, values[np.array(curve.steps) - 1])
+
+
+@pytest.mark.parametrize("name", ["od-ckf", "genie", "pf:particles=40"])
+def test_a_long_run_in_pieces_scores_as_the_whole_estimate_does(name):
+    scenario = ob.load("wolf-2d", {"runs": 3, "steps": 17_000, "noise.name": "mixture"})
+    [row] = ob.run(scenario, [name]).summary.to_dict("records")
+    data = ob.simulate(scenario)
+    track = ob.estimate(scenario.model, data.measurements, name, outliers=data.outliers, seed=scenario.seed)
+    squares = ((track.mean - data.states)[..., [0, 2]] ** 2).sum(axis=2)
+    assert runner.trials_of(scenario.cells[0], scenario.cells[0].choices, 3)[0].steps_at_once < 17_000
+    assert row["trmse_pos"] == pytest.approx((squares.mean(axis=0) ** 0.5).mean(), rel=1e-12)
+    assert row["recall"] == pytest.approx((track.weight < 0.5)[data.outliers].mean(), rel=1e-12)

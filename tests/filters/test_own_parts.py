@@ -262,3 +262,14 @@ def test_a_parameter_that_defaults_to_an_array_arrives_as_one():
         return ob.System(move=lambda x: (x[0], x[1]), measure=lambda x: x[0], Q=root @ root.T, R=1, x0=[0, 0], p0=1)
 
     np.testing.assert_array_equal(ob.Model("own", root=[[2, 0], [1, 1]]).Q, [[4, 2], [2, 2]])
+
+
+def test_a_likelihood_that_is_defined_again_is_used():
+    model, readings = ob.Model("linear"), [0.0, 3.0, 3.0]
+
+    def estimate_with(log_density):
+        ob.noise_law("own", log_density=log_density)(lambda clean: clean)
+        return ob.estimate(model, readings, "pf:likelihood=own").mean[-1, 0]
+
+    assert estimate_with(lambda error: -50 * error[0] ** 2) == pytest.approx(3, abs=0.1)
+    assert estimate_with(lambda error: 0 * error[0]) == pytest.approx(0, abs=0.3)

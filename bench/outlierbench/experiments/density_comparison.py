@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from outlierbench.experiments.comparison import point_columns
 from outlierbench.experiments.density_scenario import Cell, DensityScenario
@@ -16,6 +15,7 @@ from outlierbench.experiments.findings import MAX_POINTS, DensityFindings, Pictu
 from outlierbench.experiments.intervals import Estimate
 from outlierbench.experiments.memory import NOTHING, Memory
 from outlierbench.experiments.team import Team
+from outlierbench.progress import progress_bar
 from outlierbench.threads import in_order, interruptibly, per_thread
 
 _FLOATS_PER_BLOCK = 2**18  # Small runs go several to a task, which is then worth sending to a worker.
@@ -176,11 +176,8 @@ def compare_densities(
         blocks = in_order(_times, tasks, threads=1, ahead=1)
     else:
         blocks = team.map(_squared_errors, tasks, max((trial.floats for trial in trials.values()), default=1))
-    total, hidden = (
-        sum(trial.cell.settings.runs for trial in trials.values()),
-        None if progress is None else not progress,
-    )
-    with tqdm(total=total, desc=scenario.name, unit="run", leave=False, disable=hidden) as bar:
+    total = sum(trial.cell.settings.runs for trial in trials.values())
+    with progress_bar(progress, scenario.name, total, unit="run") as bar:
         for index, trial in trials.items():
             outcomes = np.empty((len(trial.labels), trial.cell.settings.runs))
             for first in trial.firsts:

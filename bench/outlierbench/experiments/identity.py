@@ -13,21 +13,14 @@ from outlierbench.experiments.scenario import Scenario
 from outlierbench.experiments.tracking import Cell, TrackingScenario
 from outlierbench.experiments.tuning import free_ranges
 from outlierbench.experiments.user_code import UserCode
-from outlierbench.filters.base import Choice
 from outlierbench.lanes.cache import digest
-from outlierbench.models.noise import NOISE_LAWS
 from outlierbench.parts import Part
-
-
-def _laws_named(choice: Choice) -> list[Part]:
-    """Such as a particle filter's likelihood."""
-    return [NOISE_LAWS[value] for value in choice.parameters.values() if value in NOISE_LAWS]
 
 
 def users_parts(scenario: Scenario) -> list[Part]:
     """The parts that a run of `scenario` uses and the package does not define."""
     cells = scenario.cells if isinstance(scenario, TrackingScenario) else []
-    named = [law for cell in cells for choice in cell.choices for law in _laws_named(choice)]
+    named = [law for cell in cells for choice in cell.choices for law in choice.laws]
     return [part for part in dict.fromkeys([*scenario.parts(), *named]) if not part.is_built_in]
 
 
@@ -76,7 +69,7 @@ class Identity:
             # What a user's model builds may come from a file, so it counts beside the model's code.
             built = [] if cell.model.part.is_built_in else [UserCode(cell.model.system, cell.world.model.system)]
             for choice in cell.choices:
-                parts = cell.model.part, cell.world.noise.part, choice.part, *_laws_named(choice)
+                parts = cell.model.part, cell.world.noise.part, choice.part, *choice.laws
                 code = built + [code_of(part) for part in parts if not part.is_built_in]
                 torch = None if choice.part.uses_model else version_of("torch")
                 settings: list[Any] = [world, choice.part.name, sorted(choice.settings.items()), torch]

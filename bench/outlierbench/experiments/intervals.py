@@ -56,6 +56,10 @@ class Estimate:
             factor = np.exp(_t_quantile(groups - 1) * np.sqrt((groups - 1) * np.log(self.replicates).var()))
             return float(self.value / factor), float(self.value * factor)
 
+    def ties_with(self, best: "Estimate") -> bool:
+        """Whether the paired interval of its ratio to a smaller figure fails to show it larger."""
+        return not (self / best).interval[0] > 1
+
     def columns(self, name: str) -> dict[str, float]:
         """`name`, `name_lo` and `name_hi`, for a table."""
         return {name: self.value, f"{name}_lo": self.interval[0], f"{name}_hi": self.interval[1]}

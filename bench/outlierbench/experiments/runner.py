@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,15 +16,15 @@ from outlierbench.experiments.metrics import Score, Tally, group_count
 from outlierbench.experiments.scoring import ChunkScore, Scorer
 from outlierbench.experiments.team import Team
 from outlierbench.experiments.tracking import Cell
-from outlierbench.filters.base import Batch, Choice, filter_key, worker_of
+from outlierbench.filters.base import Batch, Choice, Worker, filter_key, worker_of
 from outlierbench.filters.external import ONE_AT_A_TIME, PythonFilter
-from outlierbench.lanes.pack import LANES
-from outlierbench.models.clock import make_clock
+from outlierbench.models.clock import clock_of, even_moments
 from outlierbench.models.simulation import REPORTED, simulator_of
 from outlierbench.threads import forget_per_thread, per_thread
 
 _FLOATS_PER_CHUNK = 2**23
 _MAX_FLOATS_PER_RUN = 2**28
+_LONG_RUN = 2**14  # Steps.
 _KEPT_FLOATS = 2**16
 """Work arrays up to this size are kept from one chunk to the next. Larger ones take far longer to use than to make."""
 _SLOW_CHUNK = 32  # Runs, where a filter takes them one at a time: enough chunks for all threads.
@@ -50,30 +51,43 @@ class Trial:
     purpose: str = REPORTED
 
     def __post_init__(self) -> None:
-        if self.cell.settings.steps > (most := _MAX_FLOATS_PER_RUN // sum(self.widths.values())):
+        if self.cell.settings.steps > (most := _MAX_FLOATS_PER_RUN * self.cell.settings.steps // self._floats_per_run):
             raise InputError(f"steps: expected at most {most:,} for a model of this size")
 
+    @functools.cached_property
+    def steps_at_once(self) -> int:
+        """A long run is filtered and scored in pieces, so that its estimates are never all held."""
+        steps, choice = self.cell.settings.steps, self.choices[0]
+        return (steps > _LONG_RUN and choice.part.steps_at_once(self.cell.model, choice.parameters)) or steps
+
     @property
-    def widths(self) -> dict[str, int]:
-        """Components per step of each array. Tuning needs no covariances or weights."""
+    def shapes(self) -> dict[str, tuple[int, int]]:
+        """The steps and components of each array. Tuning needs no covariances or weights."""
         n, m, is_reported = self.cell.model.n, self.cell.model.m, self.purpose == REPORTED
-        return {
-            "states": n,
-            "measurements": m,
-            "labels": m,
-            "means": n,
-            "covs": n * n * is_reported,
-            "weights": m * is_reported,
-        }
+        simulated = {"states": n, "measurements": m, "labels": m}
+        estimated = {"means": n, "covs": n * n * is_reported, "weights": m * is_reported}
+        shapes = {name: (self.cell.settings.steps, width) for name, width in simulated.items()}
+        return shapes | {name: (self.steps_at_once, width) for name, width in estimated.items()}
+
+    @property
+    def _floats_per_run(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
 
     @functools.cached_property
     def chunk_runs(self) -> int:
         """It decides the order of sums, so it depends on neither the threads nor a filter's company."""
         steps, choice = self.cell.settings.steps, self.choices[0]
-        most = min(group_count(steps), _FLOATS_PER_CHUNK // (steps * sum(self.widths.values())))
+        most = min(group_count(steps), _FLOATS_PER_CHUNK // self._floats_per_run)
+        if self.steps_at_once < steps:
+            most = min(most, choice.part.runs_together)
         if particles := _particles(choice):
             most = min(most, _SLOW_CHUNK, _PARTICLE_STEPS_PER_CHUNK // (particles * steps))
         return _power_of_two(min(most, _SLOW_CHUNK) if isinstance(choice.part, PythonFilter) else most)
+
+    @property
+    def runs_at_once(self) -> int:
+        """The size of a full chunk."""
+        return min(self.chunk_runs, self.runs)
 
     @property
     def firsts(self) -> range:
@@ -83,15 +97,14 @@ class Trial:
     @property
     def work_floats(self) -> int:
         """Roughly the size of a thread's clocks, filter matrices and particles."""
-        n, m, choice = self.cell.model.n, self.cell.model.m, self.choices[0]
-        per_particle = 3 * (n + m) + n * n * choice.part.name.startswith("rbpf")
-        return 6 * self.cell.settings.steps + 4 * LANES * (n * n + m * m) + per_particle * _particles(choice)
+        choice = self.choices[0]
+        return 6 * self.cell.settings.steps + choice.part.work_floats(self.cell.model, choice.parameters)
 
     @property
     def floats(self) -> int:
         """Roughly all that a thread holds for it: a chunk, the errors of two, and work arrays."""
-        per_step = sum(self.widths.values()) + 2 * len(self.choices) * (len(self.cell.model.groups) + 2)
-        return min(self.chunk_runs, self.runs) * self.cell.settings.steps * per_step + self.work_floats
+        errors = self.cell.settings.steps * len(self.choices) * (len(self.cell.model.groups) + 2)
+        return self.runs_at_once * (self._floats_per_run + 2 * errors) + self.work_floats
 
     def prepare(self) -> None:
         """Compile everything, so that a mistake in a user's part shows before any work.
@@ -102,7 +115,7 @@ class Trial:
         simulator_of(self.cell.world, 1).fill(0, "trial", 0, *(np.empty((0, 1, 1)),) * 3)
         for choice in self.choices:
             if choice.part.uses_model:  # A filter that learns has nothing to compile, and is not trained yet.
-                worker_of(self.cell.model, choice)
+                worker_of(self.cell.model, choice, self.runs_at_once)
         self.free_large_arrays()
 
     def free_large_arrays(self) -> None:
@@ -125,38 +138,45 @@ def trials_of(cell: Cell, choices: Sequence[Choice], runs: int, purpose: str = R
 
 def _arrays(trial: Trial, runs: int) -> dict[str, np.ndarray]:
     """This thread's arrays (runs, steps, ·), with runs adjacent in memory as lanes want them."""
-    steps, size = trial.cell.settings.steps, min(trial.chunk_runs, trial.runs)
     store: dict[str, Any] = per_thread("chunk arrays", dict)
-    shape = steps, size, trial.widths
-    if store.get("shape") != shape:
+    size, shapes = trial.runs_at_once, trial.shapes
+    if store.get("shape") != (size, shapes):
         store.clear()
-        arrays = {name: np.full((steps, width, size), 0.0).transpose(2, 0, 1) for name, width in trial.widths.items()}
-        store.update(shape=shape, arrays=arrays | {"failed": np.zeros((size, 1, 1))})
+        arrays = {name: np.full((*shape, size), 0.0).transpose(2, 0, 1) for name, shape in shapes.items()}
+        store.update(shape=(size, shapes), arrays=arrays | {"failed": np.zeros((size, 1, 1))})
     return {name: array[:runs] for name, array in store["arrays"].items()}
+
+
+def _timed(choice: Choice, worker: Worker, batch: Batch) -> float:
+    # Processor time leaves out waiting for the GIL, but would miss another library's own threads.
+    now = time.thread_time if choice.part.is_compiled else time.perf_counter
+    with contextlib.nullcontext() if choice.part.is_compiled else ONE_AT_A_TIME:
+        began = now()
+        worker(batch)
+        return now() - began
 
 
 def _run_chunk(task: tuple[Trial, int]) -> list[ChunkScore]:
     trial, first = task
-    cell, settings = trial.cell, trial.cell.settings
+    model, settings = trial.cell.model, trial.cell.settings
     arrays = _arrays(trial, min(trial.chunk_runs, trial.runs - first))
-    states, labels = arrays.pop("states"), arrays.pop("labels")
-    simulator_of(cell.world, settings.steps).fill(
-        settings.seed, trial.purpose, first, states, arrays["measurements"], labels
+    states, measurements, labels = (arrays.pop(name) for name in ("states", "measurements", "labels"))
+    simulator_of(trial.cell.world, settings.steps).fill(
+        settings.seed, trial.purpose, first, states, measurements, labels
     )
-    clock = per_thread(("clock", cell.model, settings.steps), lambda: make_clock(cell.model, settings.steps))
-    batch = Batch(clock=clock, key=filter_key(settings.seed, trial.purpose), first_run=first, **arrays)
-    scorer = per_thread(("scorer", cell.model), lambda: Scorer(cell.model))
-    scores = []
+    moments = even_moments(model, settings.steps)
+    batch = Batch(key=filter_key(settings.seed, trial.purpose), first_run=first, failed=arrays.pop("failed"))
+    scorer, scores = per_thread(("scorer", model), lambda: Scorer(model)), []
     for choice in trial.choices:
-        worker = worker_of(cell.model, choice)
-        batch.outliers = labels if choice.part.reference else labels[:, :, :0]
-        # Processor time leaves out waiting for the GIL, but would miss another library's own threads.
-        now = time.thread_time if choice.part.is_compiled else time.perf_counter
-        with contextlib.nullcontext() if choice.part.is_compiled else ONE_AT_A_TIME:
-            began = now()
-            worker(batch)
-            seconds = now() - began
-        scores.append(scorer(batch, states, labels, seconds))
+        worker, score = worker_of(model, choice, trial.runs_at_once), scorer.blank(len(states), settings.steps)
+        for step in range(0, settings.steps, trial.steps_at_once):
+            piece = slice(step, step + trial.steps_at_once)
+            batch.set(first_step=step, clock=clock_of(model, moments[piece]), measurements=measurements[:, piece])
+            batch.set(**{name: array[:, : settings.steps - step] for name, array in arrays.items()})
+            batch.outliers = labels[:, piece, : model.m * choice.part.reference]
+            score.seconds += _timed(choice, worker, batch)
+            scorer.add(batch, states[:, piece], labels[:, piece], score)
+        scores.append(score)
     trial.free_large_arrays()
     return scores
 

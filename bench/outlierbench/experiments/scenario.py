@@ -15,6 +15,7 @@ from outlierbench.parts import Part, Table
 
 FORMAT = 1
 """The version of scenario files and saved results."""
+MAX_RUNS = 100_000_000
 MAX_CELLS = 10_000
 MAX_ROWS = 200_000
 """Cells times filters or estimators."""
@@ -30,6 +31,11 @@ class CommonSettings(Table):
     sweep: dict[str, Any] = {}
     cases: dict[str, dict[str, Any]] = {}
     case: str | None = None
+
+
+def as_key(value: Any) -> Any:
+    """A swept value in a form that can key a dictionary."""
+    return repr(value) if isinstance(value, (list, dict)) else value
 
 
 def _without_none(value: Any) -> Any:
@@ -58,7 +64,7 @@ class Scenario:
         if (cells := math.prod(map(len, self.sweep.values()))) > MAX_CELLS:
             raise InputError(f"sweep: {cells:,} cells; the limit is {MAX_CELLS:,}")
         for key, values in self.sweep.items():
-            if len({repr(value) if isinstance(value, (list, dict)) else value for value in values}) < len(values):
+            if len(set(map(as_key, values))) < len(values):
                 raise InputError(f"sweep of {key}: expected each value once, got {values!r:.80}")
         for key in itertools.chain(self.sweep, *self._cases.values()):
             if key.partition(".")[0] in self.fixed_keys:
@@ -78,7 +84,9 @@ class Scenario:
 
     def table_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """The settings of one cell: the scenario's, then its case's, then the swept values."""
-        table, case = self._table, point.get("case", self._table.get("case"))
+        # These may be as long as the sweep, and each cell's table is copied and checked.
+        table = {key: value for key, value in self._table.items() if key not in ("sweep", "cases", "tuned")}
+        case = point.get("case", table.get("case"))
         if case is not None:
             if not isinstance(case, str) or case not in self._cases:
                 raise unknown("case", case, self._cases)

@@ -9,7 +9,7 @@ from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import cholesky, dot, solve_lower
 from outlierbench.lanes.maths import wrap
 from outlierbench.lanes.pack import LANES, where
-from outlierbench.lanes.record import Floats2, Ints1, Packs1, Packs2, Record, Runs, call, packs
+from outlierbench.lanes.record import Floats2, Ints1, Packs1, Packs2, Record, Runs, packs
 from outlierbench.lanes.routine import Routine
 from outlierbench.lanes.transfer import gather, scatter
 from outlierbench.models.model import Model
@@ -18,7 +18,7 @@ REJECTED_BELOW = 0.5
 """A reading with a smaller weight counts as rejected."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class ChunkScore:
     """How one filter did on a chunk of runs."""
 
@@ -106,9 +106,14 @@ class Scorer:
             inverse=packs(model.n),
         )
 
-    def __call__(self, batch: Batch, states: Runs, outliers: Runs, seconds: float) -> ChunkScore:
-        runs, steps, _ = states.shape
-        errors, counts = np.empty((steps, len(self._job.membership) + 2, runs)), np.empty((runs, 1, 3))
-        self._job.set(batch=batch, states=states, outliers=outliers, errors=errors.transpose(2, 0, 1), counts=counts)
-        call(self._code, self._job, 0)
-        return ChunkScore(errors, counts.sum(axis=(0, 1)), int(np.count_nonzero(batch.failed)), seconds)
+    def blank(self, runs: int, steps: int) -> ChunkScore:
+        """A score to `add` to."""
+        return ChunkScore(np.empty((steps, len(self._job.membership) + 2, runs)), np.zeros(3), 0, 0.0)
+
+    def add(self, batch: Batch, states: Runs, outliers: Runs, score: ChunkScore) -> None:
+        """Score the steps that `batch` holds."""
+        errors, counts = score.errors[batch.first_step :].transpose(2, 0, 1), np.empty((len(states), 1, 3))
+        self._job.set(batch=batch, states=states, outliers=outliers, errors=errors, counts=counts)
+        _score(self._job)
+        score.detections += counts.sum(axis=(0, 1))
+        score.failed = int(np.count_nonzero(batch.failed))

@@ -2,63 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from outlierbench.errors import InputError, unknown
+from outlierbench.errors import InputError
 from outlierbench.experiments.recording_settings import recording_settings
-from outlierbench.experiments.scenario import CommonSettings, Scenario
-from outlierbench.filters.base import FILTERS, Choice, Filter, parse_filter
+from outlierbench.experiments.scenario import MAX_RUNS, CommonSettings, Scenario
+from outlierbench.experiments.tuning_settings import TunedConstants, checked_tuning
+from outlierbench.filters.base import FILTERS, Choice, parse_filter
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
 from outlierbench.models.world import World
 from outlierbench.neural import library  # noqa: F401  (registers the filters that learn)
-from outlierbench.parts import Part, Positive, Table, checked
+from outlierbench.parts import Part, Positive, checked
 
-MAX_RUNS = 100_000_000
 MAX_STEPS = 2_000_000
-
-
-class Tuning(Table):
-    """Every filter is tried at `budget` settings, each on the same `runs`, which are not those reported."""
-
-    budget: Annotated[int, Field(ge=4, le=10_000)] = 32
-    runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] = 1000
-    metric: Literal["trmse_pos", "rmse_pos", "median_pos"] = "trmse_pos"
-    """The column of the summary to minimise."""
-    ranges: dict[str, tuple[int | float, int | float]] = {}
-    """[low, high] for every filter that has the key, such as `q_scale`. They replace a filter's own."""
-
-    def ranges_of(self, part: Filter) -> dict[str, tuple[float, float]]:
-        """The ranges to search for one filter."""
-        return part.tune | {key: bounds for key, bounds in self.ranges.items() if key in part.defaults | part.scales}
-
-
-def _checked_tuning(table: Mapping[str, Any], labels: list[str]) -> Tuning:
-    tuning = checked(Tuning, table, "tuning")
-    keys = {key for part in FILTERS for key in part.defaults | part.scales}
-    for key, (low, high) in tuning.ranges.items():
-        if key not in keys:
-            raise unknown("key", f"tuning.ranges.{key}", [f"tuning.ranges.{name}" for name in keys])
-        if not low < high:
-            raise InputError(f"tuning.ranges.{key}: expected [low, high], got {[low, high]}")
-    for part in (parse_filter(label)[0] for label in labels):
-        for key in tuning.ranges.keys() & (part.defaults | part.scales):
-            try:
-                for bound in tuning.ranges[key]:
-                    part.split({key: bound})
-            except InputError as error:
-                raise InputError(f"tuning.ranges: {error}") from None
-    return tuning
-
-
-class Tuned(Table):
-    """What tuning chose for one filter in one cell."""
-
-    filter: str
-    cell: dict[str, Any] = {}
-    constants: dict[str, Any]
 
 
 class Settings(CommonSettings):
@@ -110,10 +69,8 @@ class TrackingScenario(Scenario):
         self.baseline = self.settings.baseline or None
         self.filters = list(dict.fromkeys([*self.settings.filters, *filter(None, [self.baseline])]))
         self.check_rows(self.filters)
-        self.tuning = _checked_tuning(self.settings.tuning, self.filters)
-        self._tuned: dict[str, list[Tuned]] = {}
-        for entry in (checked(Tuned, entry, "tuned") for entry in self.settings.tuned):
-            self._tuned.setdefault(entry.filter, []).append(entry)
+        self.tuning = checked_tuning(self.settings.tuning, self.filters)
+        self._tuned = TunedConstants(self.settings.tuned)
 
         unswept, _ = self._check(self.table_at({}))
         self.model, self.world = self._world(unswept)
@@ -157,8 +114,7 @@ class TrackingScenario(Scenario):
                 key: value for key, value in table if value != part.defaults.get(key) or f"{part.name}.{key}" in point
             }
             cell.pinned[label] = {*inline, *chosen}
-            entries = [entry for entry in self._tuned.get(label, []) if entry.cell.items() <= place.items()]
-            constants = entries[-1].constants if entries and not settings.tune else {}
+            constants = {} if settings.tune else self._tuned.of(label, place)
             cell.tuned[label] = {key: value for key, value in constants.items() if key not in cell.pinned[label]}
             cell.choices.append(Choice.of(label, cell.model, cell.tuned[label] | chosen, cell.world, settings.steps))
         return cell

@@ -10,7 +10,8 @@ import numpy as np
 from outlierbench.errors import InputError
 from outlierbench.experiments.runner import Trial, run_trials, trials_of
 from outlierbench.experiments.team import Team
-from outlierbench.experiments.tracking import Cell, Tuning
+from outlierbench.experiments.tracking import Cell
+from outlierbench.experiments.tuning_settings import Tuning
 from outlierbench.filters.base import Choice
 
 _ROUNDS = ((1 / 2, 1.0), (1 / 4, 0.4), (1 / 4, 0.12))

@@ -15,6 +15,7 @@ from outlierbench.lanes.record import Floats1, Floats2, Record, Runs
 from outlierbench.lanes.width import NARROW, side_by_side
 from outlierbench.models.clock import Clock, make_clock
 from outlierbench.models.model import Model
+from outlierbench.models.noise import NOISE_LAWS, NoiseLaw
 from outlierbench.models.simulation import REPORTED
 from outlierbench.models.world import World
 from outlierbench.parts import NonNegative, Part, Positive, Registry, Table, checked
@@ -123,6 +124,10 @@ class Filter(Part):
         """How many steps take a moment and little memory; None if it cannot take a track in pieces."""
         return max(1, 2**18 // model.n**2) if self.is_compiled else None
 
+    def work_floats(self, model: Model, parameters: Mapping[str, Any]) -> int:
+        """Roughly how many numbers a worker holds."""
+        return 4 * LANES * (model.n**2 + model.m**2)
+
     def check(self, model: Model, parameters: Mapping[str, Any]) -> None:
         """Refuse parameters that are wrong together, or wrong for `model`."""
 
@@ -208,6 +213,12 @@ class Choice:
         return {**self.parameters, **self.scales}
 
     @property
+    def laws(self) -> list[NoiseLaw]:
+        """The noise laws that it is given by name, such as a particle filter's likelihood."""
+        told = self.knowledge.get("law", [None])[0]
+        return [NOISE_LAWS[value] for value in (*self.parameters.values(), told) if value in NOISE_LAWS]
+
+    @property
     def arguments(self) -> dict[str, Any]:
         """What the filter's worker is given."""
         return {**self.parameters, **self.knowledge}
@@ -237,5 +248,5 @@ def worker_of(model: Model, choice: Choice, runs: int = LANES) -> Worker:
         with side_by_side(lanes):
             return _scaled_worker(model, choice, **choice.scales)
 
-    identity = model.identity(), part, fingerprint(part.function), repr((choice.arguments, choice.scales)), lanes
-    return per_thread(identity, make)
+    code = fingerprint((part.function, *(law.log_density for law in choice.laws)))
+    return per_thread((model.identity(), part, code, repr((choice.arguments, choice.scales)), lanes), make)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
 from outlierbench.errors import InputError
 from outlierbench.files import write_atomically
@@ -21,6 +20,7 @@ from outlierbench.lanes.cache import cache_folder, digest
 from outlierbench.neural.course import Course
 from outlierbench.neural.networks import Network, build, use_one_thread
 from outlierbench.neural.recipe import VERSION, Recipe
+from outlierbench.progress import progress_bar
 
 ROUNDS = 20
 PATIENCE = 8
@@ -135,10 +135,7 @@ class Training:
         if self.rounds:
             network.load_state_dict(self._saved["latest"])
             optimiser.load_state_dict(self._saved["optimiser"])
-        hidden = None if progress is None else not progress
-        with tqdm(
-            desc=self._title, initial=self._updates_done, total=self.recipe.updates, leave=False, disable=hidden
-        ) as bar:
+        with progress_bar(progress, self._title, self.recipe.updates, initial=self._updates_done) as bar:
             while not self.is_finished:
                 for _ in self._round(network, optimiser, device):
                     bar.update()

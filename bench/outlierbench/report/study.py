@@ -9,8 +9,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from outlierbench.experiments.comparison import Comparison, compare
+from outlierbench.experiments.comparison import Comparison
 from outlierbench.experiments.environment import environment
+from outlierbench.experiments.execution import compare
 from outlierbench.experiments.scenario_files import nest, override, read_scenario
 from outlierbench.experiments.team import Team
 from outlierbench.experiments.tracking import TrackingScenario

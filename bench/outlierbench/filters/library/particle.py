@@ -91,8 +91,15 @@ class ParticleFilter(Filter):
     def steps_at_once(self, model: Model, parameters: Mapping[str, Any]) -> int:
         return max(1, 2**24 // (model.n**2 * max(parameters["particles"], 64)))
 
+    def _width(self, model: Model) -> int:
+        """The numbers that one particle carries."""
+        return model.n + model.m + (model.n**2 // 2 if self.function is rbpf else 0)
+
+    def work_floats(self, model: Model, parameters: Mapping[str, Any]) -> int:
+        return super().work_floats(model, parameters) + 3 * self._width(model) * parameters["particles"]
+
     def check(self, model: Model, parameters: Mapping[str, Any]) -> None:
-        width = model.n + model.m + (model.n**2 // 2 if self.function is rbpf else 0)
+        width = self._width(model)
         if parameters["particles"] * width > _MAX_FLOATS:
             raise InputError(
                 f"{self.name}.particles: expected at most {_MAX_FLOATS // width:,} on a model of this size"

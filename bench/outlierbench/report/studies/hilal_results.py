@@ -83,10 +83,7 @@ class Results:
         rivals = [one for one in self.labels if not (part_of(one).reference or self.score(law, family, one).failed)]
         if label not in rivals or self.score(law, family, label).is_dominated:
             return False
-        return (
-            not (self.rmse(law, family, label) / self.rmse(law, family, self.least(law, family, rivals))).interval[0]
-            > 1
-        )
+        return self.rmse(law, family, label).ties_with(self.rmse(law, family, self.least(law, family, rivals)))
 
     @property
     def robust(self) -> list[str]:

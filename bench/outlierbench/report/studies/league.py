@@ -16,7 +16,7 @@ def _best_gaussian(scores: dict[str, Score], by_median: bool) -> str:
         label: score.median if by_median else score.trmse["pos"] for label, score in scores.items() if not score.failed
     }
     ranked = sorted(filter(_is_gaussian_rival, figures), key=lambda label: figures[label].value)
-    return ", ".join(label for label in ranked if not (figures[label] / figures[ranked[0]]).interval[0] > 1)
+    return ", ".join(label for label in ranked if figures[label].ties_with(figures[ranked[0]]))
 
 
 def _is_gaussian_rival(label: str) -> bool:
