@@ -54,7 +54,7 @@ class FilteredFile:
     """`summary`, `by_track` and `estimates` are the tables of summary.csv, by-track.csv and estimates.csv."""
 
     def __init__(self, path: Path, scenario: TrackingScenario, threads: int) -> None:
-        self._outcome = Outcome(path, scenario, threads)
+        self._outcome, self._threads = Outcome(path, scenario, threads), threads
         self.scenario, self.summary, self.by_track = scenario, self._outcome.summary, self._outcome.by_track
         identity, source = Identity(scenario), _source(path)
         self._run = [digest(source["sha256"], scenario.recording, name) for name in identity.run]
@@ -88,7 +88,10 @@ class FilteredFile:
 
         outcome = self._outcome
         files: dict[str, Content] = {**table_files("summary", outcome.summary, recording_table(outcome))}
-        files |= {"estimates.csv": csv_blocks(outcome.frames()), "scenario.toml": self.scenario.to_toml().encode()}
+        files |= {
+            "estimates.csv": csv_blocks(outcome.frames(), self._threads),
+            "scenario.toml": self.scenario.to_toml().encode(),
+        }
         if outcome.recording.columns.track:
             files["by-track.csv"] = csv_bytes(outcome.by_track)
         return _save(folder, files, recording_figures(outcome), self._run, self._provenance, force)
@@ -112,7 +115,7 @@ def save_density(
 
     names, mode = [*density.names, "density" + "_estimate" * ("density" in density.names)], density.mode()
     files: dict[str, Content] = {
-        "density.csv": csv_blocks(_grid_frames(density, names)),
+        "density.csv": csv_blocks(_grid_frames(density, names), threads),
         "mode.csv": csv_bytes(pd.DataFrame([[*mode, float(density(mode[None])[0])]], columns=names)),
     }
     record = {"source": _source(path), "arguments": dict(arguments), "bandwidth": density.bandwidth.tolist()}

@@ -65,7 +65,7 @@ class Result:
             files: dict[str, Content] = {findings.FILE: comparison.findings.to_json()}
             files |= report_files(comparison.findings) | {"scenario.toml": self.scenario.to_toml().encode()}
             if isinstance(comparison, Comparison):
-                files["over-time.csv"] = csv_blocks(comparison.over_time())
+                files["over-time.csv"] = csv_blocks(comparison.over_time(), self._provenance["threads"])
             folders.write_folder(path, files, self._run, self._provenance, force)
         return path
 

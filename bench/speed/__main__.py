@@ -2,10 +2,10 @@ import importlib
 import sys
 
 from outlierbench.errors import unknown
-from outlierbench.experiments.folders import environment
+from outlierbench.experiments.environment import environment
 from outlierbench.threads import thread_count
 
-PARTS = ("filters", "parts", "particles", "kde", "commands")
+PARTS = ("filters", "tracks", "parts", "particles", "kde", "functions", "commands")
 
 for name in set(sys.argv[1:]) - set(PARTS):
     sys.exit(str(unknown("part", name, PARTS)))

@@ -1,24 +1,63 @@
-"""Whole processes, as a user starts them."""
+"""Whole processes, as a user starts them: their time and their peak memory."""
 
 import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
+import time
+from pathlib import Path
 
-from speed.timing import print_table, seconds
+from speed.logs import write_log
+from speed.timing import print_table
+
+_EXAMPLES = Path(__file__).parents[2] / "examples"
+_COMMANDS = (
+    "--help",
+    "list",
+    "reproduce wang",
+    "run radar --fresh",
+    "run radar --out saved --fresh",
+    "report saved",
+    "run radar --set runs=100000 --fresh",
+    "run radar --set runs=1000000 --fresh",
+    "run radar --set runs=1 --set steps=100000 --fresh",
+    "run radar --set runs=1 --set steps=1000000 --fresh",
+    "filter 20.csv --scenario radar -f od-ckf",
+    "filter 100000.csv --scenario radar -f od-ckf",
+    "filter 1000000.csv --scenario radar -f od-ckf",
+    "filter 1000000.csv --scenario radar",
+    "kde 20.csv --columns true_x,true_y",
+    "kde 1000000.csv --columns true_x,true_y",
+    "check my_rules.py",
+)
+# A child's peak memory starts at its parent's, so a small process in between starts the command.
+_METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
 
 
 def measure() -> None:
     """Print the table."""
     with tempfile.TemporaryDirectory() as folder:
 
-        def run(command: str, **environment: str) -> None:
-            words = [sys.executable, "-m", "outlierbench", *command.split()]
-            subprocess.run(words, cwd=folder, env=os.environ | environment, check=True, stdout=subprocess.DEVNULL)
+        def run(command: str, module: str = "outlierbench") -> tuple[float, str]:
+            words = [sys.executable, "-c", _METER, sys.executable, "-m", module, *command.split()]
+            began = time.perf_counter()
+            peak = (
+                int(subprocess.check_output(words, cwd=folder, env=os.environ | {"OUTLIERBENCH_CACHE": folder})) / 1e9
+            )
+            return time.perf_counter() - began, f"{peak:.2f}" + " (target < 1: MISSED)" * (peak >= 1)
 
-        fresh = partial(run, "reproduce wang", OUTLIERBENCH_CACHE=os.fspath(folder))
-        rows = [("reproduce wang, with an empty cache", seconds(fresh, warm_up=False))]
-        for command in ("reproduce wang", "run radar", "run radar --set runs=100000", "list", "--help"):
-            rows.append((command, seconds(partial(run, command, OUTLIERBENCH_CACHE=os.fspath(folder)), warm_up=False)))
-    print_table("Commands", ("outlierbench …", "Time (s)"), rows)
+        for size in (20, 100_000, 1_000_000):
+            write_log(Path(folder, f"{size}.csv"), size)
+        Path(folder, "my_rules.py").write_bytes((_EXAMPLES / "my_rules.py").read_bytes())
+        rows = [("reproduce wang, with an empty cache", *run("reproduce wang"))]
+        for command in ("filter 20.csv --scenario radar", "kde 20.csv --columns true_x,true_y", "check my_rules.py"):
+            rows.append((f"{command}, first use", *run(command)))
+        run("kde 100000.csv --columns true_x,true_y")  # Many samples take other kernels.
+        rows += [(command, *run(command)) for command in _COMMANDS]
+        for name in ("20.csv", "1000000.csv"):
+            rows.append((f"pandas and JAX on {name}", *run(name, "speed.logs")))
+    print_table("Commands", ("outlierbench …", "Time (s)", "Peak (GB)"), rows)

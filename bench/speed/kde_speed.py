@@ -15,6 +15,7 @@ from KDEpy import FFTKDE
 from scipy import ndimage
 
 from outlierbench.density import kde
+from speed import timing
 
 BANDWIDTH = 0.3
 EDGE = 9.0  # KDEpy needs every sample inside the grid.
@@ -36,14 +37,11 @@ def mixture(count: int, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     return points.clip(-EDGE + 0.01, EDGE - 0.01), rng.uniform(0.5, 1.5, count)
 
 
-def best_time(call: Callable[[], np.ndarray], budget: float = 0.15) -> tuple[float, np.ndarray]:
-    """The least time of as many calls as fit in `budget` seconds, at least two unless one is very slow."""
-    times: list[float] = []
-    while sum(times) < budget or (len(times) < 2 and times[0] < 0.7):
-        start = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+def best_time(call: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
+    """Its time and its result. A first call that takes seconds is not repeated."""
+    results = []
+    first = timing.seconds(lambda: results.append(call()), budget=1e-9, warm_up=False)
+    return first if first > 0.7 else min(first, timing.seconds(call, budget=0.15, warm_up=False)), results[0]
 
 
 def histogram(columns: list[np.ndarray], weights: np.ndarray, nodes: int) -> np.ndarray:
@@ -169,7 +167,3 @@ def measure() -> None:
     compare_with_peers()
     time_against_bandwidth()
     peak_memory()
-
-
-if __name__ == "__main__":
-    measure()

@@ -96,7 +96,7 @@ def measure() -> None:
         ("model", (ob.Model("own-radar"), "ckf"), "ckf"),
     ):
         began = time.perf_counter()
-        ob.estimate(own[0], measurements[:1], own[1])
+        ob.estimate(own[0], measurements[:16], own[1])
         rows.append((kind, at_most(time.perf_counter() - began, 2), at_most(timed(*own) / timed(radar, built_in), 1.2)))
     with event.install_recorder("numba:compile") as compiles:
         ob.estimate(radar.replace(q1=2, dt=3), measurements, "own-wolf:c=7,iterations=2,points=unscented")

@@ -1,5 +1,6 @@
 """The `outlierbench` command."""
 
+import gc
 import sys
 
 from outlierbench.cli.commands import app
@@ -10,6 +11,7 @@ from outlierbench.errors import InputError
 def main() -> None:
     """Run a command. Bad input gives one message and status 2, and Ctrl-C gives status 130."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # A terminal may lack λ or †.
+    gc.set_threshold(50_000)  # Importing and drawing make millions of objects and little garbage.
     try:
         with ending_on_ctrl_c():
             app(prog_name="outlierbench")

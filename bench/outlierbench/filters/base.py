@@ -22,6 +22,8 @@ from outlierbench.parts import NonNegative, Part, Positive, Registry, Table, che
 from outlierbench.threads import per_thread
 
 Ranges: TypeAlias = Mapping[str, tuple[float, float]]
+Prior: TypeAlias = tuple[np.ndarray, np.ndarray]
+"""The mean (n,) and covariance (n, n) before the first step."""
 
 
 class Batch(Record):
@@ -40,13 +42,13 @@ class Batch(Record):
     x0: Floats1 = None  # The prior, if it is not the model's.
     p0: Floats2 = None
 
-    def starting_at(self, prior: tuple[np.ndarray, np.ndarray] | None) -> "Batch":
-        """This batch, with any mean (n,) and covariance (n, n) as its prior."""
+    def starting_at(self, prior: Prior | None) -> "Batch":
+        """This batch, from `prior` if there is one."""
         if prior:
             self.x0, self.p0 = map(np.ascontiguousarray, prior)
         return self
 
-    def prior(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    def prior(self, model: Model) -> Prior:
         """The mean and covariance that its runs start at."""
         return (model.x0, model.p0) if self.x0 is None else (self.x0, self.p0)
 
@@ -72,6 +74,9 @@ class Scales(Table):
 
     q_scale: NonNegative = 1.0
     r_scale: Positive = 1.0
+
+
+_UNSCALED = {key: field.default for key, field in Scales.model_fields.items()}
 
 
 class Filter(Part):
@@ -107,14 +112,14 @@ class Filter(Part):
     @property
     def scales(self) -> dict[str, float]:
         """The `Scales` that it takes beside its own parameters, with their defaults."""
-        return {key: value for key, value in Scales() if self.uses_model and key not in self.fields}
+        return {key: value for key, value in _UNSCALED.items() if self.uses_model and key not in self.fields}
 
     def split(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, float]]:
         """All its own parameters, with `values` checked and over the defaults, and the scales among `values`."""
         names = self.scales
         own = self.resolve({key: value for key, value in values.items() if key not in names}, self.name, names)
-        scales = checked(Scales, {key: value for key, value in values.items() if key in names}, self.name)
-        return own, scales.model_dump(exclude_unset=True)
+        scales = {key: value for key, value in values.items() if key in names}
+        return own, scales and checked(Scales, scales, self.name).model_dump(exclude_unset=True)
 
     def for_steps(self, parameters: Mapping[str, Any], steps: int) -> Mapping[str, Any]:
         """The parameters for runs that are known to have `steps` steps."""

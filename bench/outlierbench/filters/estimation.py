@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from outlierbench.errors import InputError, unknown
-from outlierbench.filters.base import Choice
+from outlierbench.filters.base import Choice, Prior, parse_filter
 from outlierbench.filters.feed import Feed, make_feed
 from outlierbench.filters.tracks import Covariances, Track, filter_runs, filter_tracks
-from outlierbench.models.arrays import as_floats
+from outlierbench.models.arrays import as_covariance, as_finite, as_floats
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
 from outlierbench.models.world import World
@@ -21,8 +21,8 @@ Start = Literal["prior", "measurements"]
 
 def prepare(
     model: Model, filter: str, start: Start, x0: Any, p0: Any, noise: Noise | None, seed: int
-) -> tuple[Model, Choice]:
-    """The model with any prior that was given, and the filter, from the arguments of those names."""
+) -> tuple[Model, Choice, Prior | None]:
+    """The model, the filter and any other prior, from the arguments of those names."""
     if not isinstance(model, Model):
         raise InputError(
             f"model: expected a Model, such as scenario.model or Model('coordinated-turn'); got {model!r:.80}"
@@ -31,11 +31,15 @@ def prepare(
         raise InputError(f"seed: expected a whole number from 0, got {seed!r}")
     if start not in get_args(Start):
         raise unknown("start", start, get_args(Start))
-    prior = {key: value for key, value in (("x0", x0), ("p0", p0)) if value is not None}
-    if prior and start != "prior":
-        raise InputError(f"{' and '.join(prior)}: a track that starts from its measurements takes no prior")
-    model = model.replace(**prior) if prior else model
-    return model, Choice.of(filter, model, world=noise and World(model, noise))
+    given, prior = {key: value for key, value in (("x0", x0), ("p0", p0)) if value is not None}, None
+    if given and start != "prior":
+        raise InputError(f"{' and '.join(given)}: a track that starts from its measurements takes no prior")
+    if given and parse_filter(filter)[0].uses_model:
+        mean = model.x0 if x0 is None else as_finite(x0, "x0", (model.n,))
+        prior = mean, model.p0 if p0 is None else as_covariance(p0, "p0", model.n)
+    elif given:  # The runs that a filter learns from must start there too.
+        model = model.replace(**given)
+    return model, Choice.of(filter, model, world=noise and World(model, noise)), prior
 
 
 def to_radians(model: Model, measurements: np.ndarray) -> np.ndarray:
@@ -126,7 +130,7 @@ def estimate(
         seed: for filters that draw random numbers.
         jobs: the number of threads; by default all cores. It does not change the result.
     """
-    model, choice = prepare(model, filter, start, x0, p0, noise, seed)
+    model, choice, prior = prepare(model, filter, start, x0, p0, noise, seed)
     threads, is_ragged = thread_count(jobs), _is_ragged(measurements, model.m)
     covariances: Covariances = "full" if cov else "none"
 
@@ -134,7 +138,7 @@ def estimate(
         runs, is_single = _as_runs(values, model.m)
         needs_labels = choice.part.reference and not choice.knowledge
         labels = _labels(outliers, runs.shape, is_single, filter) if needs_labels else None
-        feed = make_feed(model, to_radians(model, runs) if degrees else runs, times, inputs, sensors, labels)
+        feed = make_feed(model, to_radians(model, runs) if degrees else runs, times, inputs, sensors, labels, prior)
         return feed.started_from_measurements(model) if start == "measurements" else feed
 
     tracks, is_single = (measurements, False) if is_ragged else _as_runs(measurements, model.m)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from outlierbench.errors import InputError
+from outlierbench.filters.base import Prior
 from outlierbench.filters.start import fit_start
 from outlierbench.models.arrays import as_finite
 from outlierbench.models.clock import LENGTH, TIME, even_moments
@@ -38,8 +39,8 @@ class Feed:
     """(steps, 2 + k + s)"""
     rows: np.ndarray | None = None
     """The step of each row that was given, negative before the start; None if rows and steps are the same."""
-    prior: tuple[np.ndarray, np.ndarray] | None = None
-    """The mean (n,) and covariance (n, n) before the first step, if they are not the model's."""
+    prior: Prior | None = None
+    """If it is not the model's."""
 
     def step_of_rows(self) -> np.ndarray:
         """`rows`, spelled out."""
@@ -96,11 +97,12 @@ def make_feed(
     inputs: Any = None,
     sensors: Any = None,
     outliers: np.ndarray | None = None,
+    prior: Prior | None = None,
 ) -> Feed:
-    """`measurements` (runs, steps, m) at `times` (steps,), from the model's prior, one `model.dt` before the first."""
+    """`measurements` (runs, steps, m) at `times` (steps,), from a prior one `model.dt` before the first."""
     steps = measurements.shape[1]
     labels = measurements[:, :, :0] if outliers is None else outliers
-    feed = Feed(measurements, labels, even_moments(model, steps, inputs, sensors))
+    feed = Feed(measurements, labels, even_moments(model, steps, inputs, sensors), prior=prior)
     if times is None:
         return feed
     if is_stamp(times):

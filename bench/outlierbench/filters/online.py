@@ -34,7 +34,7 @@ class Online:
         noise: Noise | None = None,
         seed: int = 1,
     ) -> None:
-        model, choice = prepare(model, filter, start, x0, p0, noise, seed)
+        model, choice, prior = prepare(model, filter, start, x0, p0, noise, seed)
         if not choice.part.is_compiled or (choice.part.reference and not choice.knowledge):
             raise InputError(f"filter '{filter}' needs whole tracks or their labels, so it cannot run online")
         self.model = model = copy.copy(model)  # Work arrays are kept per model, and these must be its alone.
@@ -50,7 +50,7 @@ class Online:
             covs=np.full((1, 1, model.n**2), np.nan),
             weights=np.full((1, 1, model.m), np.nan),
             failed=np.zeros((1, 1, 1)),
-        )
+        ).starting_at(prior)
         self._rows, self._steps, self._time = 0, 0, math.nan
         self._kind_of_time: str | None = None
         self._origin = 0
@@ -120,8 +120,7 @@ class Online:
     def _step(self, reading: np.ndarray, moment: np.ndarray) -> None:
         batch = self._batch
         if moment[LENGTH] != self._moments[0, LENGTH]:
-            batch.clock = clock_of(self.model, moments := moment[None].copy())
-            self._moments = moments
+            batch.clock.process_noises = self.model.process_noises(moment[LENGTH, None])
         self._moments[0], batch.measurements[0, 0], batch.first_step = moment, reading, self._steps
         self._worker(batch)
         self._steps += 1

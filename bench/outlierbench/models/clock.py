@@ -14,11 +14,11 @@ TIME, LENGTH = 0, 1
 
 
 class Clock(Record):
-    """Made by `make_clock`."""
+    """Made by `clock_of`."""
 
     moments: Floats2  # (steps, 2 + k + s)
-    process_noises: Floats3  # One Q for each distinct dt.
-    which_noise: Ints1  # (steps,)
+    process_noises: Floats3
+    which_noise: Ints1  # (steps,) each step's Q among them
 
 
 @inlined_view
@@ -50,11 +50,14 @@ def even_moments(model: Model, steps: int, inputs: Any = None, sensors: Any = No
 
 def clock_of(model: Model, moments: np.ndarray) -> Clock:
     """The clock that shows `moments`."""
-    lengths, which = moments[:, LENGTH], np.zeros(len(moments), np.int64)
-    if len(lengths) > 1 and (lengths != lengths[0]).any():
+    lengths = moments[:, LENGTH]
+    if (lengths == lengths[0]).all():
+        lengths, which = lengths[:1], np.zeros(len(moments), np.int64)
+    elif callable(model.system.Q):  # Each call costs more than a step of the filter.
         lengths, which = np.unique(lengths, return_inverse=True)
-        return Clock(moments=moments, process_noises=model.process_noises(lengths), which_noise=which)
-    noises = model.Q[None] if lengths[0] == model.dt else model.process_noises(lengths[:1])
+    else:
+        which = np.arange(len(moments))
+    noises = model.Q[None] if len(lengths) == 1 and lengths[0] == model.dt else model.process_noises(lengths)
     return Clock(moments=moments, process_noises=noises, which_noise=which)
 
 

@@ -1,6 +1,7 @@
 """All that a scenario's filters make of a recording."""
 
 import functools
+import itertools
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from outlierbench.errors import InputError
 from outlierbench.experiments.tracking import TrackingScenario
@@ -16,8 +18,8 @@ from outlierbench.filters.base import Choice
 from outlierbench.recordings.filtering import Estimates, feeds_of, filter_recording, scores, squared_errors
 from outlierbench.recordings.recording import read_recording
 
-_BYTES_IN_MEMORY = 2**26  # Further estimates wait on disk, so that memory does not grow with the filters.
-_ROWS_AT_ONCE = 2**16
+_BYTES_IN_MEMORY = 2**24  # Further estimates wait on disk, so that memory does not grow with the filters.
+_ROWS_AT_ONCE = 2**14
 
 
 def _choices(scenario: TrackingScenario) -> list[Choice]:
@@ -38,10 +40,11 @@ class Outcome:
     def __init__(self, path: Path, scenario: TrackingScenario, threads: int) -> None:
         self.scenario, self.model, choices = scenario, scenario.model, _choices(scenario)
         self.recording = recording = read_recording(path, scenario.recording, self.model)
+        pa.default_memory_pool().release_unused()  # Arrow would sit on the memory of the file's text.
         feeds = feeds_of(recording, self.model, scenario.recording.start, threads)
         self._spool = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
-        self._places: dict[str, int] = {}
+        self._labels = [choice.label for choice in choices]
         overall, by_track = [], []
         for choice in choices:
             estimates, failed, seconds = filter_recording(recording, feeds, self.model, choice, threads, scenario.seed)
@@ -50,17 +53,27 @@ class Outcome:
             for (track, rows), has_failed in zip(recording.tracks.items(), failed, strict=True):
                 figures = scores(squares, estimates.weight, rows) if len(failed) > 1 else overall[-1]
                 by_track.append({**label, "track": track, **figures, "failed": int(has_failed)})
-            self._places[choice.label] = self._spool.tell()
-            for array in estimates:
-                np.save(self._spool, array)
-            del estimates, squares, array
+            for block in self._blocks():
+                self._spool.write(np.hstack([array[block] for array in estimates]).data)
+            del estimates, squares
         self.summary = pd.DataFrame(overall)
         self.by_track = pd.DataFrame(by_track).drop(columns="seconds", errors="ignore")
 
+    def _blocks(self) -> Iterator[slice]:
+        count = len(self.recording.rows)
+        return (slice(first, min(first + _ROWS_AT_ONCE, count)) for first in range(0, count, _ROWS_AT_ONCE))
+
+    def _values(self, label: str, rows: slice) -> np.ndarray:
+        """A filter's means, standard deviations and weights, side by side."""
+        values = np.empty((rows.stop - rows.start, 2 * self.model.n + self.model.m))
+        self._spool.seek((self._labels.index(label) * len(self.recording.rows) + rows.start) * values[0].nbytes)
+        self._spool.readinto(values.data)
+        return values
+
     def estimates(self, label: str) -> Estimates:
         """One filter's arrays."""
-        self._spool.seek(self._places[label])
-        return Estimates(*(np.load(self._spool) for _ in Estimates._fields))
+        values = self._values(label, slice(0, len(self.recording.rows)))
+        return Estimates(*np.hsplit(values, [self.model.n, 2 * self.model.n]))
 
     @functools.cached_property
     def _about_rows(self) -> pd.DataFrame:
@@ -81,12 +94,8 @@ class Outcome:
         names = [f"state_{state}" if state in ("filter", *self._about_rows) else state for state in states]
         names += [f"sd_{state}" for state in states]
         names += [f"weight_{component}" for component in components] if len(components) > 1 else ["weight"]
-        for label in self._places:
-            estimates = self.estimates(label)
-            for first in range(0, len(self._about_rows), _ROWS_AT_ONCE):
-                about = self._about_rows.iloc[first : first + _ROWS_AT_ONCE]
-                values = np.hstack([array[first : first + _ROWS_AT_ONCE] for array in estimates])
-                frame = pd.concat([about, pd.DataFrame(values, about.index, names)], axis=1)
-                frame.insert(0, "filter", label)
-                yield frame
-            del estimates
+        for label, rows in itertools.product(self._labels, self._blocks()):
+            about = self._about_rows.iloc[rows]
+            frame = pd.concat([about, pd.DataFrame(self._values(label, rows), about.index, names)], axis=1)
+            frame.insert(0, "filter", label)
+            yield frame

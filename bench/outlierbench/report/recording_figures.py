@@ -13,6 +13,7 @@ from outlierbench.report.recording_table import unit_of
 from outlierbench.report.style import COLOURS, NewFigure, house_style, legend_beside
 
 _MOST_FILTERS, _MOST_TRACKS, _MOST_COMPONENTS, _MOST_POINTS = 8, 4, 6, 10_000
+_MOST_OVERLAID = 500
 _GREY = "#A8A8A8"
 _REJECTED: dict[str, Any] = {"color": COLOURS[1], "marker": "x", "linestyle": "", "markersize": 3.5, "mew": 0.8}
 
@@ -75,7 +76,7 @@ def recording_figures(outcome: Outcome, new_figure: NewFigure = Figure) -> dict[
     labels, tracks = list(outcome.summary["filter"][:_MOST_FILTERS]), outcome.recording.tracks
     scenes = {f", track {name}": [rows] for name, rows in tracks.items()}
     if not 1 < len(tracks) <= _MOST_TRACKS:
-        scenes = {"": list(tracks.values())}
+        scenes = {"": list(tracks.values())[:: len(tracks) // _MOST_OVERLAID + 1]}
     heights = {"track": len(scenes), "readings": min(outcome.model.m, _MOST_COMPONENTS)}
     with house_style():
         width = max(3.1 * len(labels), 5) + 1.4

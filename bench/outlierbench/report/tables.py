@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import math
 import re
 import unicodedata
@@ -13,7 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tabulate import tabulate
 
-_CSV_ROWS = 2**15
+from outlierbench.threads import in_order
+
+_CSV_ROWS, _CSV_THREADS = 2**14, 4
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*-`'"},  # Else read as an option or a ligature.
@@ -136,15 +139,24 @@ def _csv_cells(column: pd.Series) -> pa.Array:
     return cells
 
 
-def csv_blocks(frames: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+def _csv_lines(frame: pd.DataFrame) -> bytes:
+    columns = [_csv_cells(column) for _, column in frame.items()]
+    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+    return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()) + b"\n"
+
+
+def csv_blocks(frames: Iterable[pd.DataFrame], threads: int = 1) -> Iterator[bytes]:
     """`csv_bytes` of frames with the same columns, one below the other, a few megabytes at a time."""
-    for index, frame in enumerate(frames):
-        if index == 0:
-            yield (",".join(map(_csv_text, frame.columns)) + "\n").encode()
-        for first in range(0, len(frame), _CSV_ROWS):
-            columns = [_csv_cells(column) for _, column in frame.iloc[first : first + _CSV_ROWS].items()]
-            lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
-            yield "\n".join([*lines.to_pylist(), ""]).encode()
+    frames = iter(frames)
+    first = next(frames)
+    yield (",".join(map(_csv_text, first.columns)) + "\n").encode()
+    blocks = (
+        frame.iloc[row : row + _CSV_ROWS]
+        for frame in itertools.chain([first], frames)
+        for row in range(0, len(frame), _CSV_ROWS)
+    )
+    threads = min(threads, _CSV_THREADS)
+    yield from in_order(_csv_lines, blocks, threads, 2 * threads)
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:

@@ -14,7 +14,6 @@ from outlierbench.filters.particles.cloud import Tracker, make_tracker, track
 from outlierbench.filters.particles.estimates import Estimate, make_estimator
 from outlierbench.filters.particles.resampling import Scheme
 from outlierbench.lanes.record import call
-from outlierbench.models.clock import Clock
 from outlierbench.models.model import Model
 from outlierbench.models.noise import NOISE_LAWS, Noise
 from outlierbench.models.world import World
@@ -66,15 +65,15 @@ class ParticleWorker:
 
     def __init__(self, model: Model, tracker: Tracker) -> None:
         self._model, self.tracker, self._code = model, tracker, track.address
-        self._clock: Clock | None = None
+        self._noises: np.ndarray | None = None
 
     def __call__(self, batch: Batch) -> None:
         tracker: Any = self.tracker
         if batch.first_step == 0:
             tracker.filter.start_at(*batch.prior(self._model))
-        if batch.clock is not self._clock:
+        if batch.clock.process_noises is not self._noises:
             tracker.filter.follow(batch.clock)
-        tracker.batch, self._clock = batch, batch.clock
+        tracker.batch, self._noises = batch, batch.clock.process_noises
         for run in range(len(batch.measurements)):
             call(self._code, tracker, run)
         tracker.batch = Batch()
