@@ -1,4 +1,9 @@
+"""The manual's examples, run as a new user would."""
+
 import re
+import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -6,19 +11,60 @@ import pytest
 import outlierbench as ob
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").iterdir()))]
+
+
+@pytest.fixture(autouse=True)
+def in_a_clone(isolated):
+    shutil.copytree(ROOT / "examples", "examples")
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/filters.md", "docs/extending.md"])
+def commands(page, program):
+    lines = (shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines())
+    return [words[1:] for words in lines if words[0] == program]
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("filters", "extending", "recordings", "kde"))]
+)
 def test_python_examples_run(page, capsys):
     exec("\n".join(blocks(page, "python")), {"__name__": "example"})
     assert capsys.readouterr().out
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/recordings.md"])
+def test_commands_run_and_write_their_folders(cli, page):
+    assert commands(page, "outlierbench")
+    for words in commands(page, "outlierbench"):
+        status, out, err = cli(*words)
+        assert status == 0, err
+        assert words == ["list"] or list(Path(out.rpartition("Wrote ")[2].strip()).glob("*.png"))
+
+
+def test_the_readmes_make_targets_run_the_study_and_the_tests():
+    recipes = [
+        subprocess.check_output(["make", "-n", *words], cwd=ROOT, text=True) for words in commands("README.md", "make")
+    ]
+    assert "outlierbench reproduce\n" in recipes[0] and "pytest\n" in recipes[1]
+
+
 def test_scenario_examples_load():
-    for block, model in zip(blocks("docs/scenarios.md", "toml"), ["coordinated-turn", "linear"], strict=True):
+    names = []
+    for block in (block for page in PAGES for block in blocks(page, "toml")):
         Path("example.toml").write_text(block, encoding="utf-8")
-        assert ob.load("example.toml").model.name == model
+        names.append(ob.load("example.toml").settings.kind)
+    assert sorted(names) == ["density", "tracking", "tracking", "tracking"]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text(encoding="utf-8")):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

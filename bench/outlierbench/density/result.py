@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from outlierbench.density.arrays import Array
 from outlierbench.density.axes import Axis, wrap_points
 from outlierbench.density.mode import climb, refine_highest_node
-from outlierbench.density.samples import as_floats, refuse_first
+from outlierbench.density.samples import for_kernels, refuse_first
 from outlierbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Density:
 
         The binned methods know only their grid: they interpolate linearly, and give NaN beyond the bounds.
         """
-        given, dimensions = as_floats("points", points), self.values.ndim
+        given, dimensions = for_kernels("points", points), self.values.ndim
         if dimensions == 1 and (given.ndim < 2 or given.shape[-1] != 1):
             given = given[..., None]
         if given.shape[-1:] != (dimensions,):

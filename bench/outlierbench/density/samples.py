@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from outlierbench.density.arrays import Array, spans
 from outlierbench.errors import InputError
 from outlierbench.lanes.compiling import inlined, kernel
+from outlierbench.reals import as_floats
 from outlierbench.threads import share, thread_count
 
 MAX_DIMENSIONS = 4
@@ -76,17 +77,9 @@ def _summary(array: Array, columns: int, jobs: int | None) -> list[list[float]]:
     return [least.min(axis=0).tolist(), greatest.max(axis=0).tolist(), [sum(column) for column in total.T.tolist()]]
 
 
-def as_floats(what: str, values: Any) -> Array:
+def for_kernels(what: str, values: Any) -> Array:
     """`values` as contiguous float64. Read-only, since Numba would compile again for input that is."""
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind not in "fiubO":
-            raise TypeError(f"got {array.dtype}")
-        array = array.astype(np.float64, order="C", copy=False).view()
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{what}: expected an array of real numbers: {error}") from None
-    if isinstance(values, np.ma.MaskedArray):
-        array = np.where(np.ma.getmaskarray(values), np.nan, array)
+    array = np.asarray(as_floats(values, what), order="C").view()
     array.setflags(write=False)
     return array
 
@@ -101,7 +94,7 @@ def refuse_first(what: str, expected: str, array: Array, good: NDArray[np.bool_]
 
 def read_samples(samples: ArrayLike, weights: ArrayLike | None, jobs: int | None) -> Samples:
     """Check `samples`, (n,) or (n, d), and `weights`, (n,). Samples of weight zero are left out."""
-    points = as_floats("samples", samples)
+    points = for_kernels("samples", samples)
     if points.ndim == 1:
         points = points[:, None]
     if points.ndim != 2 or not points.size or points.shape[1] > MAX_DIMENSIONS:
@@ -115,7 +108,7 @@ def read_samples(samples: ArrayLike, weights: ArrayLike | None, jobs: int | None
     if weights is None:
         return Samples(points, None, float(len(points)), lows, highs)
 
-    given = as_floats("weights", weights)
+    given = for_kernels("weights", weights)
     if given.shape != (len(points),):
         raise InputError(f"weights: expected one per sample, shape ({len(points)},), got {given.shape}")
     (least,), (greatest,), (total,) = _summary(given, 1, jobs)

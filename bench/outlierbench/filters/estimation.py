@@ -10,10 +10,11 @@ from outlierbench.errors import InputError, unknown
 from outlierbench.filters.base import Choice, Prior, parse_filter
 from outlierbench.filters.feed import Feed, make_feed
 from outlierbench.filters.tracks import Covariances, Track, filter_runs, filter_tracks
-from outlierbench.models.arrays import as_covariance, as_finite, as_floats
+from outlierbench.models.arrays import as_covariance, as_finite
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
 from outlierbench.models.world import World
+from outlierbench.reals import as_floats
 from outlierbench.threads import each, thread_count
 
 Start = Literal["prior", "measurements"]
@@ -56,7 +57,8 @@ def _is_ragged(measurements: Any, m: int) -> bool:
 
 def _as_runs(values: Any, m: int) -> tuple[np.ndarray, bool]:
     """`values` as (runs, steps, m), and whether they were a single track."""
-    array = np.require(as_floats(values, "measurements"), requirements="A")
+    array = as_floats(values, "measurements")
+    array = array if array.flags.aligned else array.copy()
     if array.ndim == 1 and m == 1:
         array = array[:, None]
     if array.ndim not in (2, 3) or array.shape[-1] != m or array.size == 0:

@@ -12,10 +12,11 @@ from outlierbench.filters.estimation import Start, prepare, to_radians
 from outlierbench.filters.feed import Feed, steps_between, with_fixed_steps
 from outlierbench.filters.start import start_window
 from outlierbench.filters.tracks import Track
-from outlierbench.models.arrays import as_finite, as_floats
+from outlierbench.models.arrays import as_finite
 from outlierbench.models.clock import LENGTH, TIME, clock_of
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
+from outlierbench.reals import as_floats
 from outlierbench.timestamps import is_stamp, nanoseconds
 
 
@@ -67,17 +68,16 @@ class Online:
         if reading.size != model.m or reading.ndim > 1:
             raise InputError(f"measurement: expected shape ({model.m},), got {reading.shape}")
         moment = np.empty(self._moments.shape[1])
-        self._fill(moment[2 : 2 + model.inputs.shape[1]], input, model.inputs, "input")
-        self._fill(moment[2 + model.inputs.shape[1] :], sensor, model.sensors, "sensor")
+        if len(moment) > 2 or input is not None or sensor is not None:
+            moment[2:] = *self._row(input, model.inputs, "input"), *self._row(sensor, model.sensors, "sensor")
         for step in self._steps_to(reading * self._units, moment, time):
             self._take(*step)
         self._rows, self._time = self._rows + 1, moment[TIME]
         cov = batch.covs.reshape(model.n, model.n).copy()
         return Track(batch.means[0, 0].copy(), cov, batch.weights[0, 0].copy(), batch.failed[0, 0, 0] > 0)
 
-    def _fill(self, part: np.ndarray, given: Any, default: np.ndarray, name: str) -> None:
-        if given is not None or part.size:
-            part[:] = default[self._rows % len(default)] if given is None else as_finite(given, name, part.shape)
+    def _row(self, given: Any, default: np.ndarray, name: str) -> np.ndarray:
+        return default[self._rows % len(default)] if given is None else as_finite(given, name, default.shape[1:])
 
     def _seconds(self, time: Any) -> float:
         kind = "no time" if time is None else "a number" if isinstance(time, float) or not is_stamp(time) else "a date"

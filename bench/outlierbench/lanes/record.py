@@ -5,6 +5,7 @@ not once per combination, and a call from Python costs a microsecond and release
 """
 
 import ctypes
+import functools
 import inspect
 import math
 import struct
@@ -20,6 +21,7 @@ from outlierbench.lanes.width import width
 
 SLOT = 7
 """Words per field: its value or address, then up to three extents and three strides."""
+_INTS, _FLOATS = np.dtype(np.int64), np.dtype(np.float64)
 _WORDS = [struct.Struct(f"{count}q") for count in range(SLOT + 1)]
 
 
@@ -60,20 +62,21 @@ def word(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
-def _slot(kind: Kind, value: Any) -> list[int]:
-    if kind.form == "int":
-        return [int(value)]
-    if kind.form == "float":
-        return [int(np.float64(value).view(np.int64))]
-    if kind.form == "word":
-        return [word(value)]
-    if kind.form == "record":
-        return [value.address]
-    in_lanes = kind.form in ("packs", "rows")
-    fits = value.dtype == (np.int64 if kind.form == "ints" else np.float64) and value.ndim == kind.ndim + in_lanes
-    if not fits or not (kind.form == "runs" or value.flags.c_contiguous):
+def _slot(kind: Kind, value: Any) -> tuple[int, ...]:
+    form = kind.form
+    if form == "record":
+        return (value.address,)
+    if form == "int":
+        return (int(value),)
+    if form == "float":
+        return (int(np.float64(value).view(np.int64)),)
+    if form == "word":
+        return (word(value),)
+    ndim = kind.ndim
+    fits = value.dtype == (_INTS if form == "ints" else _FLOATS) and value.ndim == ndim + (form in ("packs", "rows"))
+    if not fits or not (form == "runs" or value.flags.c_contiguous):
         raise TypeError(f"a {value.dtype} array of shape {value.shape} cannot stand for {kind}")
-    return [value.ctypes.data, *value.shape[: kind.ndim], *[0] * (3 - kind.ndim), *value.strides[: kind.ndim]]
+    return value.ctypes.data, *value.shape[:ndim], *(0, 0, 0)[ndim:], *value.strides[:ndim]
 
 
 def _kind_of_annotation(annotation: Any) -> Kind:
@@ -92,7 +95,7 @@ class Record:
     kinds: ClassVar[dict[str, Kind]] = {}
     offsets: ClassVar[dict[str, int]] = {}
     address: int
-    _table: np.ndarray
+    _table: Any
 
     def __init_subclass__(cls) -> None:
         annotations = inspect.get_annotations(cls)
@@ -100,16 +103,15 @@ class Record:
         cls.offsets = {name: index * SLOT for index, name in enumerate(cls.kinds)}
 
     def __init__(self, /, **values: Any) -> None:
-        table = np.zeros(SLOT * len(self.kinds), np.int64)
-        vars(self).update(_table=table, address=table.ctypes.data)
+        table = (ctypes.c_int64 * (SLOT * len(self.kinds)))()
+        vars(self).update(_table=table, address=ctypes.addressof(table))
         self.set(**values)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if vars(self).get(name) is value:
-            return
-        slot, offset = _slot(self.kinds[name], value), self.offsets[name]
-        _WORDS[len(slot)].pack_into(self._table.data, 8 * offset, *slot)
-        vars(self)[name] = value  # Also keeps alive the memory that the table points to.
+        if self.__dict__.get(name) is not value:
+            slot = _slot(self.kinds[name], value)
+            _WORDS[len(slot)].pack_into(self._table, 8 * self.offsets[name], *slot)
+            self.__dict__[name] = value  # Also keeps alive the memory that the table points to.
 
     def set(self, /, **values: Any) -> None:
         """Set several fields."""
@@ -154,13 +156,13 @@ class RecordType(types.Type):
         return self.record.__module__, self.name
 
 
-_NATIVE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_native = functools.cache(ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 4))
+_UNREAD = (ctypes.c_int64 * 2)()  # Numba's calling convention first passes places for a result and an exception.
 
 
 def call(address: int, record: Any, count: int) -> None:
     """Run the compiled function at `address` on `record` and a whole number."""
-    result, exception = ctypes.c_void_p(), ctypes.c_void_p()  # Numba's calling convention passes these first.
-    if _NATIVE(address)(ctypes.byref(result), ctypes.byref(exception), record.address, count) > 0:
+    if _native(address)(ctypes.addressof(_UNREAD), ctypes.addressof(_UNREAD), record.address, count) > 0:
         raise RuntimeError("a compiled routine raised an exception")
 
 

@@ -8,16 +8,7 @@ from outlierbench.errors import InputError
 from outlierbench.lanes.linalg import cholesky
 from outlierbench.lanes.record import Floats1, Floats3, Record
 from outlierbench.lanes.routine import Routine
-
-
-def as_floats(value: Any, name: str) -> np.ndarray:
-    """`value` as a float64 array. Masked entries become NaN."""
-    try:
-        if np.iscomplexobj(value):
-            raise TypeError
-        return np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value, float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name}: expected an array of real numbers with rows of equal length") from None
+from outlierbench.reals import as_floats
 
 
 def as_finite(value: Any, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:

@@ -13,9 +13,10 @@ from outlierbench.lanes.callback import Callback, Rows, argument_names
 from outlierbench.lanes.inspection import explain, fingerprint, in_function, is_users, leading_elements_used
 from outlierbench.lanes.record import packs
 from outlierbench.lanes.trial import bind_after_trial
-from outlierbench.models.arrays import as_covariance, as_finite, as_floats
+from outlierbench.models.arrays import as_covariance, as_finite
 from outlierbench.models.process_noise import growth_of
 from outlierbench.models.system import MODELS, REPLACEABLE, System
+from outlierbench.reals import as_floats
 
 MAX_SIZE = 200
 """States, or measured components."""

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from outlierbench.errors import InputError
+from outlierbench.lanes.compiling import kernel
 from outlierbench.lanes.inspection import explain, is_users
 from outlierbench.models.arrays import as_covariance, as_covariances, as_finite
 
@@ -13,14 +14,20 @@ Growth: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """From the lengths (count,) of some steps to their Q (count, n, n). A step of no length adds no noise."""
 
 
+@kernel
+def _horner(terms: np.ndarray, unit: float, lengths: np.ndarray, out: np.ndarray) -> None:
+    for k in range(len(lengths)):
+        for i in range(out[k].size):
+            total = 0.0
+            for power in range(len(terms) - 1, -1, -1):
+                total = (total + terms[power].flat[i]) * (lengths[k] / unit)
+            out[k].flat[i] = total
+
+
 def _polynomial(terms: np.ndarray, unit: float) -> Growth:
     def noises(lengths: np.ndarray) -> np.ndarray:
-        ratio = (lengths / unit)[:, None, None]
-        total = terms[-1] * ratio
-        for term in terms[-2::-1]:
-            total += term
-            total *= ratio
-        return total
+        _horner(terms, unit, np.array(lengths), out := np.empty((len(lengths), *terms.shape[1:])))
+        return out
 
     return noises
 

@@ -1,0 +1,21 @@
+"""Whatever a user gives for an array, as float64."""
+
+from typing import Any
+
+import numpy as np
+
+from outlierbench.errors import InputError
+
+
+def as_floats(value: Any, name: str) -> np.ndarray:
+    """`value` as a float64 array, which it may be already. Masked entries become NaN."""
+    if type(value) is np.ndarray and value.dtype == float:
+        return value
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind not in "fiubO":
+            raise TypeError(f"got {array.dtype}")
+        array = array.astype(float, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name}: expected an array of real numbers with rows of equal length; {error}") from None
+    return np.where(np.ma.getmaskarray(value), np.nan, array) if isinstance(value, np.ma.MaskedArray) else array
