@@ -1,7 +1,6 @@
 """What becomes of a user's own file, filtered or smoothed, and the folder that it is saved in."""
 
 import functools
-import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -29,11 +28,6 @@ MAX_WRITTEN_NODES = 2**25
 _NODES_AT_ONCE = 2**18
 
 
-def _source(path: Path) -> dict[str, str]:
-    with path.open("rb") as file:
-        return {"file": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
-
-
 def _save(
     out: str | os.PathLike[str] | None,
     files: Mapping[str, Content],
@@ -56,7 +50,7 @@ class FilteredFile:
     def __init__(self, path: Path, scenario: TrackingScenario, threads: int) -> None:
         self._outcome, self._threads = Outcome(path, scenario, threads), threads
         self.scenario, self.summary, self.by_track = scenario, self._outcome.summary, self._outcome.by_track
-        identity, source = Identity(scenario), _source(path)
+        identity, source = Identity(scenario), self._outcome.recording.source
         self._run = [digest(source["sha256"], scenario.recording, name) for name in identity.run]
         self._provenance = environment(threads) | {"plugins": identity.plugins, "source": source}
 
@@ -106,9 +100,9 @@ def _grid_frames(density: Density, names: list[str]) -> Iterator[pd.DataFrame]:
 
 
 def save_density(
-    density: Density, path: Path, arguments: Mapping[str, Any], threads: int, out: Path | None, force: bool
+    density: Density, source: dict[str, str], arguments: Mapping[str, Any], threads: int, out: Path | None, force: bool
 ) -> Path:
-    """Write the grid, the mode and a plot of the density that `arguments` made of the file at `path`."""
+    """Write the grid, the mode and a plot of the density that `arguments` made of a file."""
     from matplotlib.figure import Figure
 
     from outlierbench.density.plotting import draw
@@ -118,6 +112,6 @@ def save_density(
         "density.csv": csv_blocks(_grid_frames(density, names), threads),
         "mode.csv": csv_bytes(pd.DataFrame([[*mode, float(density(mode[None])[0])]], columns=names)),
     }
-    record = {"source": _source(path), "arguments": dict(arguments), "bandwidth": density.bandwidth.tolist()}
+    record = {"source": source, "arguments": dict(arguments), "bandwidth": density.bandwidth.tolist()}
     run = [digest(__version__, record["source"], arguments)]
     return _save(out, files, {"density": draw(density, None, Figure)}, run, environment(threads) | record, force)

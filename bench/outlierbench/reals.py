@@ -15,7 +15,8 @@ def as_floats(value: Any, name: str) -> np.ndarray:
         array = np.asarray(value)
         if array.dtype.kind not in "fiubO":
             raise TypeError(f"got {array.dtype}")
-        array = array.astype(float, copy=False)
+        is_nullable = array.dtype == object and hasattr(value, "to_numpy")  # A table that may hold pd.NA.
+        array = (value.to_numpy(na_value=np.nan) if is_nullable else array).astype(float, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name}: expected an array of real numbers with rows of equal length; {error}") from None
     return np.where(np.ma.getmaskarray(value), np.nan, array) if isinstance(value, np.ma.MaskedArray) else array

@@ -119,5 +119,9 @@ def redraw(folder: Path) -> str:
     findings.read_findings(folder)  # A folder that is no run's is left without even a lock file.
     with folders.locked(folder):
         saved = findings.read_findings(folder)
-        write_together({folder / name: content for name, content in report_files(saved).items()})
+        try:
+            files = report_files(saved)
+        except LookupError as error:
+            raise InputError(f"{folder / findings.FILE} is damaged: it lacks {error}") from None
+        write_together({folder / name: content for name, content in files.items()})
     return table_of(saved, brief=True).text()

@@ -1,5 +1,6 @@
 """Dates and times as whole nanoseconds, whose differences are exact."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,27 +9,34 @@ from outlierbench.errors import InputError
 
 
 def is_stamp(times: Any) -> bool:
-    """Whether `times` are dates, durations or text rather than numbers."""
-    first = np.asarray(times).flat[0] if np.size(times) else 0
+    """Whether `times`, one or many, are dates, durations or text rather than numbers."""
+    first = times[:1] if isinstance(times, (list, tuple)) else times
+    first = next(np.asarray(first).flat, 0)
     return isinstance(first, (str, np.datetime64, np.timedelta64)) or hasattr(first, "resolution")
 
 
+def has_zone(stamp: Any) -> bool:
+    """Whether a datetime, or ISO 8601 text, has a time zone."""
+    return bool(re.search(r"[T ].*[Z+-]", stamp) if isinstance(stamp, str) else getattr(stamp, "tzinfo", None))
+
+
 def nanoseconds(stamps: Any) -> np.ndarray:
-    """A sequence of datetimes, durations or ISO 8601 texts as int64. Texts have a zone either all or none."""
+    """A sequence of datetimes, durations or ISO 8601 texts as int64. Either all have a zone or none."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     if isinstance(stamps, np.ndarray) and stamps.dtype.kind in "Mm":  # Arrow lacks units such as minutes.
         stamps = stamps.astype(f"{stamps.dtype.kind}8[ns]")
+    holds_objects = isinstance(stamps, (list, tuple)) or getattr(stamps, "dtype", None) == np.dtype(object)
+    if holds_objects and len(set(map(has_zone, stamps))) > 1:  # Arrow would take those without one for UTC.
+        raise InputError("times: expected a zone in all or in none")
     try:
-        array = stamps if isinstance(stamps, (pa.Array, pa.ChunkedArray)) else pa.array(stamps)
+        array = stamps if isinstance(stamps, pa.ChunkedArray) else pa.array(stamps)
         if pa.types.is_duration(array.type):
             target = pa.duration("ns")
         elif pa.types.is_temporal(array.type):
             target = pa.timestamp("ns", "UTC")
         else:
-            has_zone = pc.match_substring_regex(array[:1], r"[T ].*[Z+-]")[0].as_py()
-            target = pa.timestamp("ns", "UTC" if has_zone else None)
+            target = pa.timestamp("ns", "UTC" if has_zone(array[0].as_py()) else None)
         if not array.null_count:
             return np.asarray(array.cast(target).cast(pa.int64()))
         problem = "one is missing"

@@ -132,3 +132,28 @@ def test_no_scheduler_no_workers_and_no_dask_are_each_named(cli, monkeypatch, tm
     monkeypatch.delitem(sys.modules, cluster.__name__)
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "pip install '.[cluster]'" in message(address)
+
+
+def test_a_cached_helper_goes_by_value_and_an_error_names_its_file(address, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    source = """
+import functools, numpy as np, outlierbench as ob
+
+@functools.cache
+def level(depth=1):
+    return level(depth - 1) if depth else LEVEL
+
+@ob.python_filter("flat")
+def flat(measurements):
+    return np.full((len(measurements), 5), level())
+"""
+    scores = []
+    for level in ("200.0", "7000.0", "int('x')"):
+        Path("flat.py").write_text(source.replace("LEVEL", level))
+        load_plugins([Path("flat.py")])
+        scenario = ob.load("radar", SMALL | {"filters": ["flat"]})
+        if "x" not in level:
+            scores.append(assert_as_here(scenario, address)["trmse_pos"][0])
+    with pytest.raises(ValueError, match=r"flat\.py, line 6"):
+        ob.run(scenario, scheduler=address)
+    assert scores[0] < scores[1]

@@ -1,4 +1,5 @@
 import errno
+import os
 import sys
 from pathlib import Path
 
@@ -181,3 +182,40 @@ def test_a_folder_in_use_is_refused(cli):
         status, _, message = cli(*COMMAND, "--out", "out")
     assert status == 2 and "another run is writing to out" in message
     assert cli(*COMMAND, "--out", "out")[0] == 0
+
+
+def test_the_environment_and_a_functions_attributes_count_as_its_data(monkeypatch):
+    def helper():
+        pass
+
+    ob.python_filter("attribute")(lambda y: np.full((len(y), 5), helper.gain))
+    ob.python_filter("variable")(lambda y: np.full((len(y), 5), float(os.environ["GAIN"])))
+    scenario, found = ob.load("radar", {"runs": 2, "steps": 3, "filters": ["attribute", "variable"]}), []
+    for helper.gain in (0.0, 5000.0):
+        monkeypatch.setenv("GAIN", str(helper.gain))
+        found.append(ob.run(scenario, out="out", force=True).summary["trmse_pos"])
+    assert (found[1] > found[0] + 1000).all()
+
+
+def test_a_tuned_scenario_repeats_into_its_own_folder_and_for_one_of_its_cells(computed, caplog):
+    settings = {"runs": 8, "steps": 10, "tuning.runs": 8, "tuning.budget": 4, "sweep.noise.ratio": [0.1, 0.3]}
+    scenario = ob.load("radar", settings | {"filters": ["gate"], "tune": True})
+    tuned = ob.run(scenario, out="out").summary
+    saved = set(Path("out/cells").iterdir())
+    ob.run("out/scenario.toml", out="out")
+    assert saved <= set(Path("out/cells").iterdir())
+    assert ob.run(scenario, out="out").summary.equals(tuned)
+
+    [one] = ob.run(ob.load("out/scenario.toml", {"noise.ratio": 0.3})).summary.to_dict("records")
+    assert (one["tuned"], one["trmse_pos"]) == (tuned["tuned"][1], tuned["trmse_pos"][1])
+    assert "tuned for other" not in caplog.text
+    ob.load("out/scenario.toml", {"noise.ratio": 0.5})
+    assert "gate was tuned for other settings" in caplog.text
+
+
+def test_a_link_to_nowhere_and_a_swept_none_are_refused(cli):
+    Path("results").symlink_to("gone")
+    status, _, error = cli("run", "radar")
+    assert status == 2 and "results" in error
+    with pytest.raises(ValueError, match="sweep of lost_distance"):
+        ob.load("radar", {"sweep.lost_distance": [None, 100]})

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import numpy as np
 import pytest
 
@@ -124,6 +126,10 @@ def test_shapes_and_weights(radar):
             "track 1: times: run back",
         ),
         ({"measurements": [np.ones((3, 2)), np.ones((2, 2))], "times": [1, 2, 3]}, "each of the 2 tracks"),
+        ({"times": np.zeros((3, 1), "M8[s]")}, r"times: expected shape \(3,\)"),
+        ({"times": "2024-01-01"}, r"times: expected shape \(3,\)"),
+        ({"times": {1, 2, 3}}, "times: expected an array"),
+        ({"times": [datetime(2024, 1, 1), datetime(2024, 1, 2), datetime(2024, 1, 3, tzinfo=UTC)]}, "zone in all"),
         ({"start": "measurement"}, "did you mean 'measurements'"),
         ({"start": "measurements", "p0": 1}, "p0: a track that starts from its measurements takes no prior"),
         ({"jobs": 0}, "jobs"),

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,3 +83,9 @@ def test_a_refused_call_changes_nothing(log):
     assert_same([*updates, online.update(measurements[6], 12)], ob.estimate(model, measurements[5:7], times=[10, 12]))
     with pytest.raises(ValueError, match="cannot run online"):
         ob.Online(model, "genie")
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy(online)
+    zoned = ob.Online(model)
+    zoned.update(measurements[5], "2024-01-01T10:00:00Z")
+    with pytest.raises(ValueError, match="expected a date with a zone"):
+        zoned.update(measurements[6], "2024-01-01T11:00:01")

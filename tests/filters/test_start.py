@@ -66,3 +66,17 @@ def test_every_kind_of_filter_gets_the_start(name):
     readings = np.tile([700.0, -300.0], (20, 1))
     track = ob.estimate(ob.Model("constant-velocity"), readings, name, start="measurements")
     np.testing.assert_allclose(track.mean[:, [0, 2]], readings, atol=1)
+
+
+@pytest.mark.parametrize("flaw", ["one anchor", "two anchors", "a stray reading"])
+def test_it_waits_until_the_readings_fix_the_position(flaw):
+    scenario = ob.load("uwb", {"runs": 1, "steps": 1200, "noise.ratio": 0, "model.q": 0.01, "model.x0": [3, 0, 4, 0]})
+    data, step = ob.simulate(scenario), np.arange(1200)
+    is_kept = {"one anchor": step % 4 == 0, "two anchors": step % 4 < 2, "a stray reading": step == 0}[flaw] | (
+        step >= 800
+    )
+    readings, model = np.where(is_kept, data.measurements[0, :, 0], np.nan), ob.Model("range-to-anchors")
+    track = ob.estimate(model, readings, start="measurements")
+    assert np.isnan(track.mean[:700]).all() and position_errors(model, track, data.states[0])[900:].max() < 0.5
+    online = ob.Online(model, start="measurements")
+    np.testing.assert_array_equal([online.update(reading).mean for reading in readings][950:], track.mean[950:])

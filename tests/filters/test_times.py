@@ -103,6 +103,8 @@ def test_a_fixed_step_model_stands_still_between_equal_times_and_refuses_half_a_
     assert twice.mean[2, 0] == pytest.approx(prior + variance / (variance + 1) * (3 - prior))
     with pytest.raises(ValueError, match="no whole number of steps apart at index 1"):
         ob.estimate(model, [1.0, 3.0], times=[1, 2.5])
+    with pytest.raises(ValueError, match=r"model\.dt = 1"):
+        ob.estimate(model, [1.0, 3.0], times=[1, 1.005])
     with pytest.raises(ValueError, match="skip over 10,000,000 steps"):
         ob.estimate(model, [1.0, 3.0], times=[1, 1e12])
 
@@ -116,6 +118,17 @@ def test_timestamps_count_in_seconds():
     zoned = pd.Series(stamps.tz_localize("UTC").tz_convert("Europe/Berlin"), index=[7, 8, 9])
     for times in (stamps, stamps.to_numpy(), list(stamps.to_pydatetime()), zoned, across_summer_time, durations):
         np.testing.assert_array_equal(ob.estimate(model, readings, times=times).mean, expected)
+
+
+def test_a_row_without_a_reading_needs_no_sensor_data():
+    readings, anchors = pd.Series([4, None, 5], dtype="Float64"), np.array([[1, 2, 3], [np.nan] * 3, [0, 4, 1]])
+    model = ob.Model("range-to-anchors")
+    expected = ob.estimate(model, [4, np.nan, 5], sensors=np.nan_to_num(anchors)).mean
+    np.testing.assert_array_equal(
+        ob.estimate(model, readings.to_frame().astype(object), sensors=anchors).mean, expected
+    )
+    with pytest.raises(ValueError, match="sensors: expected finite"):
+        ob.estimate(model, [4, 4, 5], sensors=anchors)
 
 
 def test_degrees_equal_radians():

@@ -112,6 +112,19 @@ def test_ranges_to_anchors_match_a_textbook_filter_and_empty_rows_change_no_scor
     assert found == pytest.approx([np.sqrt(((np.array(means)[:, ::2] - truth)[ranges > 0] ** 2).sum(1).mean())] * 2)
 
 
+def test_it_says_which_rows_have_no_estimate_and_where_a_filter_is_locked_out():
+    times = 1717156801137000123 + 10**9 * np.arange(100)
+    log = pd.DataFrame({"t": times, "range": np.where(np.arange(100) < 60, 5000, 9000), "bearing": 1.0})
+    log.loc[:9, ["range", "bearing"]] = np.nan
+    log.to_csv("log.csv", index=False)
+    result = ob.filter_file("log.csv", ob.load("radar", {"recording.time_unit": "ns"}), ["ckf", "wolf-tmd"])
+    notes = repr(result).splitlines()[-2:]
+    assert notes[0].startswith("7 row(s) come before") and notes[1].startswith(
+        "wolf-tmd rejects 40 rows running from row 62"
+    )
+    assert list(result.estimates["time"][:100].astype(int)) == list(times)
+
+
 def test_without_truth_times_or_a_map(cli):
     Path("log.csv").write_text("level\n1\nNA\n1.5\n40\n1.2\n")
     Path("own.toml").write_text('[model]\nname = "linear"\n[recording]\ntime = false\nmeasurements = ["level"]\n')
@@ -125,7 +138,10 @@ def test_without_truth_times_or_a_map(cli):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--scenario", "radar"], "log.csv, row 5, column 't': times run backwards, from 3 to 2; if the file holds"),
+        (
+            ["--scenario", "radar"],
+            "log.csv, row 5, column 't': times run backwards, from 3.0 in row 3 to 2.0; if the file holds",
+        ),
         (["--scenario", "radar", "-f", "genie"], "'genie' relies on simulated runs"),
         (["--scenario", "wang-fig3a"], "--set noise.ratio=VALUE"),
         (["--scenario", "radar", "--set", "tune=true"], "run --tune"),

@@ -48,6 +48,9 @@ SAVED = {
     "title": lambda log: 'Range test, day 2;3\n"Site: A"\n\n' + text(log),
     "Excel's sep line": lambda log: "sep=;\n" + text(log, sep=";"),
     "comments": lambda log: text(log).replace("\n", "\n# paused\n", 2),
+    "a comment that names the columns": lambda log: "# time,range,bearing,true_x,true_y\n" + text(log),
+    "labels that begin with #": lambda log: log.rename(index="#{}".format).to_csv(),
+    "spaces before quotes": lambda log: text(log, quoting=csv.QUOTE_ALL).replace(",", ", "),
     "NA": lambda log: text(log, na_rep="NA"),
     "#N/A": lambda log: text(log, na_rep="#N/A"),
     "trailing delimiters": lambda log: text(log, lineterminator=",\n"),
@@ -76,8 +79,8 @@ def test_timestamps_units_degrees_and_a_value_that_means_missing(radar_log):
     in_degrees = radar_log.assign(
         bearing=np.degrees(radar_log["bearing"]), true_x=radar_log["true_x"].mask(seconds < 1)
     )
-    for missing in (-999, "lost"):
-        recording = read(text(in_degrees, na_rep=str(missing)), degrees=True, missing=missing)
+    for missing in (-999, "-999.0", "ÉCHEC"):
+        recording = read(text(in_degrees, na_rep=str(missing).removesuffix(".0")), degrees=True, missing=missing)
         np.testing.assert_allclose(recording.measurements, radar_log[["range", "bearing"]], rtol=1e-15)
         np.testing.assert_array_equal(recording.truth[:, 0], in_degrees["true_x"])
 
@@ -110,6 +113,11 @@ def test_a_decimal_mark_that_is_given_settles_what_the_file_leaves_open():
         ("t,range,bearing\ns,m,rad\n1,2,3\n", {}, "row 2, column 'range': expected a number, got 'm'"),
         ("t,range,bearing\nUTC,,\n2024-01-01,2,3\n", {}, "row 2, column 't': expected ISO 8601"),
         ("t,range,bearing,track\n1,2,3,Car\n2,2,3,car\n", {}, "row 3, column 'track': expected either 'Car'"),
+        ('t,range,bearing,note\n1,2,3,"\n2,2,3,b\n3,2,3,"\n', {}, "row 2.*quote"),
+        ("t,range,bearing\r\r\n1,2,3\r\r\n2,x,3\r\r\n", {}, "row 3, column 'range'"),
+        ("t,range,bearing\n1717156801137,2,3\n", {}, "row 2, column 't'.*recording.time_unit"),
+        ("t,range,bearing\n20240531T235951,2,3\n", {}, "row 2, column 't': expected ISO 8601"),
+        ("t,range,bearing\n1,2,3\n", {"measurements": ["range", "Range"]}, "'range' twice"),
         ("t,range,bearing\n1,inf,3\n", {}, "row 2, column 'range': expected a finite number"),
         ('t,range,bearing,note\n1,2,3,"open\n2,2,3,b\n3,2,3,c\n', {}, "row 2.*quote"),
         ("t,range,bearing\n1,2,3\nNA,2,3\n", {}, "row 3, column 't': expected a time"),
@@ -131,7 +139,7 @@ def test_a_decimal_mark_that_is_given_settles_what_the_file_leaves_open():
         ("t,range,bearing\n\n", {}, "no rows below its header"),
         ("1,2,3\n2,2,3\n", {}, "expected a row of column names"),
         ("", {}, "expected a row of column names"),
-        (b"PK\x03\x04\x14\x00\x00\x00", {}, "not a workbook"),
+        (b"PK\x03\x04\x14\x00\x00\x00", {}, "is a workbook"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(content, settings, message):

@@ -1,5 +1,6 @@
 """The commands that read a user's own data file."""
 
+import csv
 import math
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,7 +48,7 @@ def _per_column(text: str | None) -> Any:
 def kde(
     file: File,
     columns: Annotated[
-        str, typer.Option(metavar="X,Y,...", help="One to four; by default all.", show_default=False)
+        str, typer.Option(metavar="X,Y,...", help="One to four, as in a CSV row; by default all.", show_default=False)
     ] = "",
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default all rows weigh the same.")] = None,
     bandwidth: Annotated[
@@ -75,7 +76,10 @@ def kde(
 
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ".,")
-    names, pairs = [name.strip() for name in columns.split(",") if name.strip()], list(map(_per_column, bounds))
+    names, pairs = (
+        [name.strip() for name in next(csv.reader([columns])) if name.strip()],
+        list(map(_per_column, bounds)),
+    )
     samples = read_sample_table(file, names, weights, decimal)
     arguments = {"bandwidth": _per_column(bandwidth), "grid": _per_column(grid), "boundary": _per_column(boundary)}
     arguments |= {"bounds": pairs[0] if len(pairs) == 1 else pairs or None, "method": method}
@@ -84,7 +88,7 @@ def kde(
         raise InputError(f"--grid: {nodes:,} points; the limit for a file is {MAX_WRITTEN_NODES:,}")
     estimate = density.kde(samples.points, samples.weights, jobs=jobs, **arguments)
     arguments |= {"columns": estimate.names, "weights": weights, "decimal": decimal}
-    folder = save_density(estimate, file, arguments, thread_count(jobs), out, force)
+    folder = save_density(estimate, samples.source, arguments, thread_count(jobs), out, force)
 
     print(f"{len(samples.points):,} samples; {samples.incomplete:,} rows with a missing value were left out")
     for title, values in {"Bandwidth": estimate.bandwidth, "Mode": estimate.mode()}.items():

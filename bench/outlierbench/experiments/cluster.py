@@ -82,6 +82,9 @@ class Cluster(Team):
                     if future.status == "error":
                         raise
                     self._count_threads()
+        except InputError as error:  # Code that is sent by value loses its file's name.
+            files = " or ".join(sorted({part.function.__code__.co_filename for part in self._parts}))
+            raise InputError(str(error).replace("<dynamic-code>", files)) from None
         except ImportError as error:
             raise InputError(f"a worker at {self._address} lacks what this run needs: {error}") from None
         except distributed.KilledWorker:

@@ -8,14 +8,13 @@ import itertools
 import json
 import re
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from outlierbench.errors import InputError
-from outlierbench.experiments.environment import environment as environment
 from outlierbench.experiments.scenario import FORMAT
 from outlierbench.files import DRAFTS, Content, discard_drafts, write_together
 
@@ -23,16 +22,18 @@ RECORD = "provenance.json"
 RUNS = Path("results", "runs")
 CELLS = "cells"
 _CELL_FILE = re.compile(r"[0-9a-f]{20}-[0-9a-f]{20}\.npz")
+_OUTPUTS = RECORD, "results.json", "scenario.toml", "summary.*", "over-time.csv"
 _LOCK = ".lock"
 
 
 def new_folder(name: str) -> Path:
     """A folder under results/runs that no other run has."""
     stem = f"{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    RUNS.mkdir(parents=True, exist_ok=True)
     for attempt in itertools.count(1):
         folder = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
         try:
-            folder.mkdir(parents=True)
+            folder.mkdir()
         except FileExistsError:
             continue
         break
@@ -52,24 +53,24 @@ def cell_files(folder: Path) -> dict[Path, str]:
     return {path: path.name[:20] for path in (folder / CELLS).glob("*") if _CELL_FILE.fullmatch(path.name)}
 
 
-def check_folder(folder: Path, run: str | Collection[str], force: bool) -> None:
-    """Refuse a folder that cannot be made, or that holds work of ours which `run`, a name or several, lacks."""
+def check_folder(folder: Path, run: list[str], force: bool) -> None:
+    """Refuse a folder that cannot be made, or that holds work of ours which is not among the names in `run`."""
     blocker = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not blocker.is_dir():
         raise InputError(f"{blocker}: expected a folder, found a file")
     if force:
         return
-    names, record = {run} if isinstance(run, str) else set(run), read_json(folder / RECORD)
-    taken = [path.name for pattern in (RECORD, "scenario.toml", "summary.*") for path in folder.glob(pattern)]
+    names, record = set(run), read_json(folder / RECORD)
+    taken = [path.name for pattern in _OUTPUTS for path in folder.glob(pattern)]
     if taken and not any(names.issuperset(record[key]) for key in ("run", "run_as_tuned") if record.get(key)):
         raise _occupied(folder, taken)
-    if not names.union(record.get("run", ())).issuperset(cell_files(folder).values()):
+    if not names.union(record.get("run", ()), record.get("run_as_tuned", ())).issuperset(cell_files(folder).values()):
         raise _occupied(folder, ["unfinished cells"])
 
 
 def _occupied(folder: Path, names: list[str]) -> InputError:
     return InputError(
-        f"{folder} holds {', '.join(sorted(names))} from something else; "
+        f"{folder} holds {', '.join(sorted(names))} from something else, such as other settings or a plug-in before an edit; "
         "choose another folder, or overwrite with --force (force=True in Python)"
     )
 
@@ -134,13 +135,16 @@ def write_folder(
 ) -> None:
     """Write `files` and their provenance. `run` names the work; a folder with any other is refused unless `force`."""
     with _checked_and_locked(folder, run, force):
-        before = {Path(name).name for name in read_json(folder / RECORD).get("files", ())}
+        earlier = read_json(folder / RECORD)
+        before, wanted = {Path(name).name for name in earlier.get("files", ())}, set(run)
+        if run == earlier.get("run_as_tuned"):  # Repeating a tuned run from its scenario.toml keeps its tunings.
+            run, provenance = earlier["run"], {**provenance, "run_as_tuned": run}
         foreign = [name for name in files if name not in before and (folder / name).exists()]
         if foreign and not force:
             raise _occupied(folder, foreign)
         record = json.dumps({"format": FORMAT, **provenance, "files": sorted(files), "run": run}, indent=2) + "\n"
         write_together({folder / name: content for name, content in {RECORD: record.encode(), **files}.items()})
-        wanted = set(run)
+        wanted.update(run)
         stale = [path for path, name in cell_files(folder).items() if name not in wanted]
         for path in (*stale, *(folder / name for name in before - files.keys())):  # They would pass for the new run's.
             path.unlink(missing_ok=True)

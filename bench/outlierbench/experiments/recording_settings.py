@@ -1,5 +1,6 @@
 """A scenario's `[recording]` table: which column of a file is what, and where its tracks start."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ class RecordingSettings(Table):
     """None means the default, which may depend on the model and the file; `false` means that there is none."""
 
     time: Any = None
-    time_unit: Literal["d", "h", "min", "s", "ms", "us", "ns"] = "s"
+    time_unit: Literal["d", "h", "min", "s", "ms", "us", "ns"] | None = None
     track: Any = None
     measurements: Any = None
     sensors: Any = None
@@ -36,5 +37,7 @@ def recording_settings(table: Mapping[str, Any], has_prior: bool) -> RecordingSe
         if not all(isinstance(name, str) for name in ([value] if is_single else many)):
             expected = "a column's name, or false" if is_single else "a list or a table of columns' names"
             raise InputError(f"recording.{key}: expected {expected}, got {value!r:.80}")
+    if isinstance(settings.missing, str) and re.fullmatch(r"[+-]?\d+(\.\d*)?", settings.missing):
+        settings.missing = float(settings.missing)
     settings.start = settings.start or ("prior" if has_prior else "measurements")
     return settings

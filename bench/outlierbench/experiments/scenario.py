@@ -59,7 +59,7 @@ class Scenario:
         if self._cases and "case" not in self.sweep and "case" not in table:
             self.sweep = {"case": list(self._cases), **self.sweep}
         for key, values in self.sweep.items():
-            if not isinstance(values, list) or not values:
+            if not isinstance(values, list) or not values or None in values:
                 raise InputError(f"sweep of {key}: expected a list of values, got {values!r:.80}")
         if (cells := math.prod(map(len, self.sweep.values()))) > MAX_CELLS:
             raise InputError(f"sweep: {cells:,} cells; the limit is {MAX_CELLS:,}")

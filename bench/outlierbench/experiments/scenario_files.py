@@ -9,7 +9,7 @@ from typing import Any
 
 from outlierbench.errors import InputError, unknown
 from outlierbench.parts import plain
-from outlierbench.text import read_text
+from outlierbench.text import as_text, read_bytes
 
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "scenarios" if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parents[1] / "scenarios"
@@ -87,10 +87,11 @@ def read_scenario(
 ) -> dict[str, Any]:
     """The table of a built-in name or a path, laid over that of the scenario which it `extends`."""
     path = _find(source, folder, children)
-    lines = re.split(r"\r*\n|\r", read_text(path))
+    text = as_text(read_bytes(path), path)
     try:
-        table = tomllib.loads("\n".join(lines))
+        table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        lines = text.split("\n")
         quoted = [f"\n    {lines[int(number) - 1]!a:.200}" for number in re.findall(r"at line (\d+)", str(error))]
         raise InputError("".join([f"{path}: not valid TOML: {error}", *quoted])) from None
     parent = table.pop("extends", None)

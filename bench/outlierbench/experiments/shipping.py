@@ -7,6 +7,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -28,8 +29,18 @@ def _built_in(kind: type[Part], name: str) -> Part:
     return _registry(kind)[name]
 
 
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
 class _Packer(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
+        # What is pickled by name would be whatever an old import on the worker holds.
+        is_users = getattr(value, "__module__", None) in (*cloudpickle.list_registry_pickle_by_value(), "__main__")
+        if is_users and not isinstance(value, type) and hasattr(value, "cache_parameters"):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        if is_users and not isinstance(value, (type, FunctionType)) and isinstance(value.__reduce_ex__(4), str):
+            raise pickle.PicklingError(f"{value!r} can be pickled only by its name")
         if not isinstance(value, Part):
             return super().reducer_override(value)
         if value.is_built_in:

@@ -1,5 +1,6 @@
 """Tracking scenarios: a model, its noise, and the filters to compare."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from pydantic import Field
 from outlierbench.errors import InputError
 from outlierbench.experiments.recording_settings import recording_settings
 from outlierbench.experiments.scenario import MAX_RUNS, CommonSettings, Scenario
+from outlierbench.experiments.scenario_files import flatten
 from outlierbench.experiments.tuning_settings import TunedConstants, checked_tuning
 from outlierbench.filters.base import FILTERS, Choice, parse_filter
 from outlierbench.models.model import Model
@@ -102,19 +104,22 @@ class TrackingScenario(Scenario):
         return self._models[key], World(self._models[key], Noise(name, **parameters), settings.truth)
 
     def _cell(self, point: dict[str, Any]) -> Cell:
-        settings, filter_tables = self._check(self.table_at(point))
+        table = self.table_at(point)
+        settings, filter_tables = self._check(table)
         cell = Cell(point, settings, *self._world(settings), [], {}, {})
-        place = {"case": settings.case, **point}
+        # A key that was swept in tuning may now be set, or be at its default.
+        resolved = {"model": cell.model.parameters, "noise": cell.world.noise.parameters}
+        place = self.settings.tuned and flatten(resolved) | flatten(dict(settings) | table) | point
         for label in self.filters:
             part, inline = parse_filter(label)
             if part.reference and not part.can_be_told(cell.world):
                 continue
-            table = filter_tables.get(part.name, {}).items()
+            given = filter_tables.get(part.name, {}).items()
             chosen = {
-                key: value for key, value in table if value != part.defaults.get(key) or f"{part.name}.{key}" in point
+                key: value for key, value in given if value != part.defaults.get(key) or f"{part.name}.{key}" in point
             }
             cell.pinned[label] = {*inline, *chosen}
-            constants = {} if settings.tune else self._tuned.of(label, place)
+            constants = self._tuned.of(label, place) if place and not settings.tune else {}
             cell.tuned[label] = {key: value for key, value in constants.items() if key not in cell.pinned[label]}
             cell.choices.append(Choice.of(label, cell.model, cell.tuned[label] | chosen, cell.world, settings.steps))
         return cell
@@ -126,6 +131,11 @@ class TrackingScenario(Scenario):
                 noise = self.cells[runs_in.index(False)].world.noise
                 raise InputError(
                     f"filter '{label}' is a reference, and noise law '{noise.name}' lacks what it must be told"
+                )
+        for label in {entry["filter"] for entry in self.settings.tuned if not self.settings.tune}:
+            if any(cell.tuned.get(label) == {} and not cell.pinned[label] for cell in self.cells):
+                logging.getLogger("outlierbench").warning(
+                    "note: %s was tuned for other settings, so it has its defaults", label
                 )
         names = {parse_filter(label)[0].name for label in self.filters}
         for key in self.sweep:

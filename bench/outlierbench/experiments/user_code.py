@@ -52,7 +52,7 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
 class UserCode:
     """All that `roots` can reach. `digest` is equal in two processes if all that is.
 
-    It `is_stable` unless it reaches something whose state cannot be read, such as an open file.
+    It `is_stable` unless it reaches something whose state cannot be read, such as an open file or the environment.
     """
 
     def __init__(self, *roots: Any) -> None:
@@ -98,6 +98,7 @@ class UserCode:
         names = tuple(sorted({step.argval for step in steps if step.opcode in dis.hasname}))
         read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         self.is_stable &= read.isdisjoint({"globals", "eval", "exec", "__import__"})
+        self.is_stable &= {"environ", "getenv"}.isdisjoint(names)
         held += [scope[name] for name in sorted(read) if name in scope]
         for index, step in enumerate(steps):
             if step.opname == "IMPORT_NAME":
@@ -105,7 +106,9 @@ class UserCode:
                     level, members = [each.argval for each in steps[:index] if each.opname != "EXTENDED_ARG"][-2:]
                     held.append(module := importlib.__import__(step.argval, scope, None, members, level))
                     self.late_imports |= set() if _is_library(module.__name__) else {module.__name__}
-        return self._describe([function.__code__, function.__defaults__, function.__kwdefaults__, held], names)
+        return self._describe(
+            [function.__code__, function.__defaults__, function.__kwdefaults__, vars(function), held], names
+        )
 
     def _contents(self, value: Any, names: tuple[str, ...]) -> Any:
         if isinstance(value, FunctionType):

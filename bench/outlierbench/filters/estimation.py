@@ -1,7 +1,7 @@
 """`estimate`: checking a user's arrays, and running one filter over them."""
 
 import numbers
-from collections.abc import Sized
+from collections.abc import Mapping, Set, Sized
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -50,7 +50,7 @@ def to_radians(model: Model, measurements: np.ndarray) -> np.ndarray:
 
 def _is_ragged(measurements: Any, m: int) -> bool:
     """Whether it is a list of tracks of different lengths."""
-    if not isinstance(measurements, (list, tuple)) or not all(map(np.iterable, measurements)):
+    if not isinstance(measurements, (list, tuple)) or not all(map(_length, measurements)):
         return False
     return len(set(map(len, measurements))) > 1 and (m == 1 or as_floats(measurements[0], "measurements").ndim == 2)
 
@@ -86,7 +86,7 @@ def _length(value: Any) -> int:
 def _is_per_run(value: Any, shared_axes: int) -> bool:
     """Whether `value` has more axes than one that all runs share."""
     for _ in range(shared_axes + 1):
-        if isinstance(value, str) or not _length(value):
+        if isinstance(value, (str, Set, Mapping)) or not _length(value):
             return False
         value = value[0] if isinstance(value, (list, tuple)) else np.asarray(value)[0]
     return True

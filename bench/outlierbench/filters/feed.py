@@ -8,10 +8,11 @@ import numpy as np
 
 from outlierbench.errors import InputError
 from outlierbench.filters.base import Prior
-from outlierbench.filters.start import fit_start
+from outlierbench.filters.start import StartSearch
 from outlierbench.models.arrays import as_finite
 from outlierbench.models.clock import LENGTH, TIME, even_moments
 from outlierbench.models.model import Model
+from outlierbench.reals import as_floats
 from outlierbench.timestamps import is_stamp, nanoseconds
 
 MAX_FILLED_STEPS = 10_000_000
@@ -22,9 +23,9 @@ _BACKWARDS = "run backwards"
 class TimeError(InputError):
     """A time that no filter can reach from the one before. A caller that knows its row can say so instead."""
 
-    def __init__(self, index: int, what: str, detail: str) -> None:
-        super().__init__(f"times: {what} at index {index}, {detail}")
-        self.index, self.problem, self.is_backwards = index, f"times {what}, {detail}", what == _BACKWARDS
+    def __init__(self, index: int, what: str, why: str, pair: np.ndarray) -> None:
+        super().__init__(f"times: {what} at index {index}, from {pair[0]:.15g} to {pair[1]:.15g}{why}")
+        self.index, self.what, self.why, self.is_backwards = index, what, why, what == _BACKWARDS
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Feed:
 
     def started_from_measurements(self, model: Model) -> "Feed":
         """A single run, from the state that its first measurements give."""
-        return self.started(*fit_start(model, self.measurements[0], self.moments))
+        found = StartSearch(model).look_at(self.measurements[0], self.moments)
+        return self.started(*found or (len(self.moments), model.x0, model.p0))
 
 
 def steps_between(model: Model, times: np.ndarray, first_index: int = 0) -> np.ndarray:
@@ -64,14 +66,15 @@ def steps_between(model: Model, times: np.ndarray, first_index: int = 0) -> np.n
     def refuse(is_wrong: np.ndarray, what: str, why: str = "") -> None:
         if is_wrong.any():
             k = int(is_wrong.argmax())
-            raise TimeError(first_index + k + 1, what, f"from {times[k]:.15g} to {times[k + 1]:.15g}{why}")
+            raise TimeError(first_index + k + 1, what, why, times[k : k + 2])
 
     refuse(lengths < 0, _BACKWARDS)
     if model.follows_dt:
         return lengths > 0
     counts = np.rint(lengths / model.dt)
-    why = f"; model '{model.name}' moves in fixed steps of dt = {model.dt:g}"
-    refuse(np.abs(lengths / model.dt - counts) > _JITTER, "are no whole number of steps apart", why)
+    why = f"; model '{model.name}' moves in fixed steps of model.dt = {model.dt:g}"
+    is_off = np.abs(lengths / model.dt - counts) > np.where(counts, _JITTER, 1e-6)
+    refuse(is_off, "are no whole number of steps apart", why)
     refuse(np.cumsum(np.maximum(counts - 1, 0)) > MAX_FILLED_STEPS, f"skip over {MAX_FILLED_STEPS:,} steps", why)
     return counts.astype(np.int64)
 
@@ -102,10 +105,15 @@ def make_feed(
     """`measurements` (runs, steps, m) at `times` (steps,), from a prior one `model.dt` before the first."""
     steps = measurements.shape[1]
     labels = measurements[:, :, :0] if outliers is None else outliers
+    if sensors is not None and (sensors := as_floats(sensors, "sensors")).shape == (steps, model.sensors.shape[1]):
+        is_unread = np.isnan(measurements).all(axis=(0, 2))[:, None]  # Such a row needs no sensor data.
+        sensors = np.where(is_unread & np.isnan(sensors), model.sensors[0], sensors)
     feed = Feed(measurements, labels, even_moments(model, steps, inputs, sensors), prior=prior)
     if times is None:
         return feed
     if is_stamp(times):
+        if np.shape(times) != (steps,):
+            raise InputError(f"times: expected shape ({steps},), got {np.shape(times)}")
         stamps = nanoseconds(times)
         times = (stamps - stamps[0]) / 1e9
     times = as_finite(times, "times", (steps,))

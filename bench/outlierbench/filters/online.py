@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from outlierbench.errors import InputError
 from outlierbench.filters.base import Batch, filter_key, worker_of
 from outlierbench.filters.estimation import Start, prepare, to_radians
 from outlierbench.filters.feed import Feed, steps_between, with_fixed_steps
-from outlierbench.filters.start import start_window
+from outlierbench.filters.start import Beginning, StartSearch
 from outlierbench.filters.tracks import Track
 from outlierbench.models.arrays import as_finite
 from outlierbench.models.clock import LENGTH, TIME, clock_of
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
 from outlierbench.reals import as_floats
-from outlierbench.timestamps import is_stamp, nanoseconds
+from outlierbench.timestamps import has_zone, is_stamp, nanoseconds
 
 
 class Online:
@@ -55,8 +55,12 @@ class Online:
         self._rows, self._steps, self._time = 0, 0, math.nan
         self._kind_of_time: str | None = None
         self._origin = 0
-        # Every step so far, for as long as a new reading can still change where the track starts.
-        self._early: list[tuple[np.ndarray, np.ndarray]] | None = [] if start == "measurements" else None
+        self._search = StartSearch(model) if start == "measurements" else None
+        self._beginning: Beginning | None = None
+        self._early: list[np.ndarray] = []  # Every step until the search is settled.
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an Online filter cannot be copied or pickled; make a new one with x0= and p0=")
 
     def update(self, measurement: Any, time: Any = None, *, input: Any = None, sensor: Any = None) -> Track:
         """Take a `measurement` (m,), with NaN where it is missing, and give the mean (n,), cov (n, n) and weight (m,).
@@ -80,11 +84,13 @@ class Online:
         return default[self._rows % len(default)] if given is None else as_finite(given, name, default.shape[1:])
 
     def _seconds(self, time: Any) -> float:
-        kind = "no time" if time is None else "a number" if isinstance(time, float) or not is_stamp(time) else "a date"
+        is_date = not (time is None or isinstance(time, float)) and is_stamp(time)
+        kind = "no time" if time is None else "a number"
+        kind = f"a date {'with' if has_zone(time) else 'without'} a zone" if is_date else kind
         if self._rows and kind != self._kind_of_time:
             raise InputError(f"time: expected {self._kind_of_time}, as with the first measurement; got {time!r:.80}")
         self._kind_of_time = kind
-        if kind == "a date":
+        if is_date:
             [stamp] = nanoseconds(np.array([time]))
             self._origin = self._origin if self._rows else stamp
             return float((stamp - self._origin) / 1e9)
@@ -104,18 +110,24 @@ class Online:
         return zip(feed.measurements[0, 1:], feed.moments[1:], strict=True)
 
     def _take(self, reading: np.ndarray, moment: np.ndarray) -> None:
-        if self._early is None:
-            return self._step(reading, moment)
-        self._early.append((reading, moment))
-        if not np.isfinite(reading).any():
-            return self._step(reading, moment) if self._steps else None
-        readings, moments = map(np.array, zip(*self._early, strict=True))
-        feed = Feed(readings[None], readings[None, :, :0], moments).started_from_measurements(self.model)
-        self._steps, self._early = 0, None if start_window(self.model, readings)[1] else self._early
+        if self._search and not self._search.is_settled:
+            self._early.append(np.concatenate([reading, moment]))
+            is_worth_a_look = self._beginning or np.isfinite(reading).any()
+            if (is_worth_a_look and self._has_begun_anew(self._search)) or not self._beginning:
+                return
+        self._step(reading, moment)
+
+    def _has_begun_anew(self, search: StartSearch) -> bool:
+        """If the latest step changes where the track starts, go through all steps again from there."""
+        readings, moments = np.hsplit(np.array(self._early), [self.model.m])
+        if (found := search.look_at(readings, moments)) is self._beginning or not found:
+            return False
+        feed = Feed(readings[None], readings[None, :, :0], moments).started(*found)
+        self._steps, self._beginning = 0, found
         self._batch.starting_at(feed.prior)
         for step in zip(feed.measurements[0], feed.moments, strict=True):
             self._step(*step)
-        return None
+        return True
 
     def _step(self, reading: np.ndarray, moment: np.ndarray) -> None:
         batch = self._batch

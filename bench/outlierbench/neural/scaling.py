@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-FEATURES = 2
-"""For each measured component: its level, and its change since the last step."""
-
 
 def hold_last(measurements: np.ndarray, start: np.ndarray) -> np.ndarray:
     """`start` (m,) and then `measurements` (runs, steps, m), with each NaN replaced by the reading before it."""

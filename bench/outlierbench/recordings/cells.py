@@ -57,7 +57,7 @@ class Cells:
         """Finite floats, and NaN for the usual words and those in `missing`. `option` is what sets `decimal`."""
         words, texts = pa.array([*MISSING, *map(str.lower, missing)]), {}
         for name in columns:
-            texts[name] = pc.if_else(pc.is_in(pc.ascii_lower(self.texts[name]), words), None, self.texts[name])
+            texts[name] = pc.if_else(pc.is_in(pc.utf8_lower(self.texts[name]), words), None, self.texts[name])
         try:
             is_plain = decimal == "." or (decimal is None and self.delimiter != ";")
             found = {name: _floats(text) for name, text in texts.items()} if is_plain else {}
@@ -96,7 +96,7 @@ class Cells:
 
     def has_stamps(self, column: str) -> bool:
         """Whether a column has dates or times of day rather than numbers."""
-        return bool(_matches(self.texts[column][:10], r"\d([-/.]\d+[-/.]|:)\d").any())
+        return bool(_matches(self.texts[column][:10], r"\d([-/.]\d+[-/.]|:|T)\d").any())
 
     def seconds(self, column: str) -> np.ndarray:
         """ISO 8601 timestamps, as seconds since the first."""

@@ -1,5 +1,6 @@
 """Which column of a file is what, from a scenario's `[recording]` table and the model's own names."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -91,6 +92,9 @@ def find_columns(file: DataFile, settings: RecordingSettings, model: Model) -> C
         key: [file.column(name, f"recording.{key}") for name in names]
         for key, names in required_columns(settings, model).items()
     }
+    for name, count in Counter(required["measurements"]).most_common(1):
+        if count > 1:
+            raise InputError(f"recording.measurements: names the column '{name}' twice")
     time, truth = _single(file, settings.time, _TIMES, "time"), _truth(file, settings.truth, model)
     if time is None and settings.time is None:
         raise InputError(

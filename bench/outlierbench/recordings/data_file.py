@@ -1,6 +1,7 @@
 """A CSV or TSV file as people save it: finding its header and its columns. Rows count as in a spreadsheet."""
 
 import csv
+import hashlib
 import io
 import itertools
 import re
@@ -14,12 +15,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from outlierbench.errors import InputError, unknown
-from outlierbench.recordings.cells import Cells
-from outlierbench.text import read_text
+from outlierbench.recordings.cells import MISSING, Cells
+from outlierbench.text import as_text, read_bytes
 
 _DELIMITERS = "\t;|,"  # A comma last, since it may be a decimal mark.
 _HEADER_WITHIN = 500  # Lines.
-_PADDING = " \t\u00a0\x1a\"'"
+_PADDING = " \t\u00a0\x1a"
 _NUMBER = re.compile(r"[+\-−]?[\d.,]*\d([eE][+-]?\d+)?")
 
 
@@ -33,7 +34,11 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _is_blank(line: str) -> bool:
-    return not line.strip(_PADDING + _DELIMITERS) or line.startswith("#")
+    return not line.strip(_PADDING + _DELIMITERS + '"') or line.startswith("#")
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in MISSING[1:]
 
 
 def _header_above_numbers(lines: Sequence[str]) -> tuple[int, str] | None:
@@ -42,31 +47,40 @@ def _header_above_numbers(lines: Sequence[str]) -> tuple[int, str] | None:
     for index, below in itertools.pairwise(filled):
         delimiter = next((mark for mark in _DELIMITERS if mark in lines[index]), _DELIMITERS[0])
         names, cells = _split(lines[index], delimiter), _split(lines[below], delimiter)
-        is_above_numbers = any(map(_NUMBER.fullmatch, cells)) and not any(cells[len(names) :])
+        is_above_numbers = any(map(_is_value, cells)) and not any(cells[len(names) :])
         if is_above_numbers and not any(names[len(cells) :]) and not any(map(_NUMBER.fullmatch, names)):
             return index, delimiter
     return None
 
 
 def _header_with(lines: Sequence[str], wanted: Iterable[str]) -> tuple[int, str] | None:
-    """The first line that has most of the `wanted` names, and the delimiter under which it has."""
+    """The first line that has most of the `wanted` names, a comment only if need be, and its delimiter."""
     names = set(map(_folded, wanted))
 
-    def merit(candidate: tuple[int, str]) -> tuple[int, int, int]:
+    def merit(candidate: tuple[int, str]) -> tuple[int, ...]:
         cells = _split(lines[candidate[0]], candidate[1])
-        return len(names & set(map(_folded, cells))), -candidate[0], len(cells)
+        return len(names & set(map(_folded, cells))), not _is_blank(lines[candidate[0]]), -candidate[0], len(cells)
 
     worded = [index for index, line in enumerate(lines) if any(name in _folded(line) for name in names)]
     best = max(itertools.product(worded, _DELIMITERS), key=merit, default=None)
     return best if best and merit(best)[0] else None
 
 
+def _trimmed(cells: Any) -> Any:
+    """Arrow leaves the quotes on a cell that begins with a space."""
+    cells = pc.utf8_trim(cells, _PADDING)
+    return pc.replace_substring_regex(cells, '^"(.*)"$', r"\1") if pc.any(pc.starts_with(cells, '"')).as_py() else cells
+
+
 class DataFile:
     """`header` names the columns. Any title may stand above it, if `wanted` has some of its names."""
 
     def __init__(self, path: Path, wanted: Iterable[str] = ()) -> None:
-        self.path, text = path, read_text(path)
-        matches = list(itertools.islice(re.finditer(r"([^\r\n]*)(?:\r*\n|\r|\Z)", text), _HEADER_WITHIN))
+        self.path, content = path, read_bytes(path)
+        self.source = {"file": path.name, "sha256": hashlib.sha256(content).hexdigest()}
+        text = as_text(content, path)
+        del content
+        matches = list(itertools.islice(re.finditer(r"(.*)\n?", text), _HEADER_WITHIN))
         lines = [match[1] for match in matches]
         if not (found := _header_with(lines, wanted) or _header_above_numbers(lines)):
             raise InputError(
@@ -76,7 +90,10 @@ class DataFile:
         index, self._delimiter = found
         self.header, self._first_row = _split(lines[index], self._delimiter), index + 2
         self._body = text[matches[index].end() :].encode()
-        first = next((_split(line, self._delimiter) for line in lines[index + 1 :] if not _is_blank(line)), None)
+        below = ((line, _split(line, self._delimiter)) for line in lines[index + 1 :])
+        first = next(
+            (row for line, row in below if any(row) and (len(row) == len(self.header) or not _is_blank(line))), None
+        )
         if first is None:
             raise InputError(f"{path}: has no rows below its header")
         # Some programs end only the header with a delimiter, or only the other rows.
@@ -131,7 +148,7 @@ class DataFile:
             raise self._misfit(misfits[0]) if misfits else InputError(f"{self.path}: {error}") from None
         del body
         rows = self._first_row + np.delete(np.arange(len(table) + len(skipped)), skipped)
-        texts = {name: pc.utf8_trim(table[place], _PADDING) for name, place in places.items()}
+        texts = {name: _trimmed(table[place]) for name, place in places.items()}
         is_filled = np.logical_or.reduce([np.asarray(pc.not_equal(text, "")) for text in texts.values()])
         if not is_filled.any():
             raise InputError(f"{self.path}: has nothing in {', '.join(texts)}")
@@ -145,11 +162,14 @@ class DataFile:
         reader = csv.reader(lines, delimiter=self._delimiter, strict=True)
         for row in itertools.count(self._first_row):
             try:
-                if next(reader, None) is None:
-                    return
+                cells = next(reader)
+                has_swallowed = any("\n" in cell and cell.count(self._delimiter) >= self._width - 1 for cell in cells)
+            except StopIteration:
+                return
             except csv.Error:
-                if reader.line_num > done + 1:
-                    raise InputError(f"{self.path}, row {row}: a quote is not closed") from None
+                has_swallowed = reader.line_num > done + 1
+            if has_swallowed:
+                raise InputError(f"{self.path}, row {row}: a quote is not closed on its line, and takes in other rows")
             done = reader.line_num
 
     def _misfit(self, row: Any) -> InputError:

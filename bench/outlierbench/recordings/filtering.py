@@ -1,6 +1,7 @@
 """Running filters over a recording's tracks, and scoring them where it has the truth."""
 
 import time
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,10 +48,12 @@ def feeds_of(recording: Recording, model: Model, start: str | None, threads: int
                 model, recording.measurements[None, rows], times, recording.inputs[rows], recording.sensors[rows]
             )
         except TimeError as error:
+            before, now = indices[error.index - 1 : error.index + 1]
             hint = "; if the file holds several tracks, set recording.track" * (not recording.columns.track)
             raise InputError(
-                f"{recording.path}, row {recording.rows[indices[error.index]]}, column '{recording.columns.time}': "
-                f"{error.problem}{hint * error.is_backwards}"
+                f"{recording.path}, row {recording.rows[now]}, column '{recording.columns.time}': times {error.what}, "
+                f"from {recording.written_times[before]} in row {recording.rows[before]} "
+                f"to {recording.written_times[now]}{error.why}{hint * error.is_backwards}"
             ) from None
         if start == "truth":
             return _from_truth(feed, recording, indices, model)
@@ -82,7 +85,7 @@ def filter_recording(
 def squared_errors(recording: Recording, model: Model, mean: np.ndarray) -> dict[str, np.ndarray]:
     """For each group of states with a truth, each row's squared error; NaN where the row is not scored.
 
-    A row without any reading is not, so that it makes no difference whether a log has it or leaves it out.
+    A row without any reading is not, just as if the log had left it out.
     """
     states = _true_states(recording, model)
     errors = mean[:, states] - recording.truth
@@ -107,3 +110,14 @@ def scores(squares: dict[str, np.ndarray], weight: np.ndarray, rows: Any = slice
         found |= {"median_pos": quantiles[0], "p95_pos": quantiles[1], "scored": scored["pos"].size}
     weighed = np.count_nonzero(~np.isnan(weight[rows]))
     return found | {"rejected": np.count_nonzero(weight[rows] < REJECTED_BELOW) / weighed if weighed else np.nan}
+
+
+def longest_rejection(weight: np.ndarray, tracks: Iterable[np.ndarray]) -> tuple[int, int]:
+    """The most rows of a track in succession that have a rejected reading, and the index of the first."""
+    least, longest = np.fmin.reduce(weight, axis=1), (0, 0)
+    is_weighed, is_rejected = ~np.isnan(least), least < REJECTED_BELOW
+    for rows in (rows[is_weighed[rows]] for rows in tracks):
+        starts, ends = np.flatnonzero(np.diff(is_rejected[rows], prepend=False, append=False)).reshape(-1, 2).T
+        if starts.size and (ends - starts).max() > longest[0]:
+            longest = int((ends - starts).max()), int(rows[starts[(ends - starts).argmax()]])
+    return longest

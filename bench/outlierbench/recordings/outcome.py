@@ -15,7 +15,14 @@ import pyarrow as pa
 from outlierbench.errors import InputError
 from outlierbench.experiments.tracking import TrackingScenario
 from outlierbench.filters.base import Choice
-from outlierbench.recordings.filtering import Estimates, feeds_of, filter_recording, scores, squared_errors
+from outlierbench.recordings.filtering import (
+    Estimates,
+    feeds_of,
+    filter_recording,
+    longest_rejection,
+    scores,
+    squared_errors,
+)
 from outlierbench.recordings.recording import read_recording
 
 _BYTES_IN_MEMORY = 2**24  # Further estimates wait on disk, so that memory does not grow with the filters.
@@ -42,9 +49,13 @@ class Outcome:
         self.recording = recording = read_recording(path, scenario.recording, self.model)
         pa.default_memory_pool().release_unused()  # Arrow would sit on the memory of the file's text.
         feeds = feeds_of(recording, self.model, scenario.recording.start, threads)
+        self.unstarted = sum(np.count_nonzero(feed.step_of_rows() < 0) for feed in feeds)
+        """Rows before their track's start."""
         self._spool = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._labels = [choice.label for choice in choices]
+        self.streaks: dict[str, tuple[int, int]] = {}
+        """By filter: the most rows in succession with a rejected reading, and the index of the first."""
         overall, by_track = [], []
         for choice in choices:
             estimates, failed, seconds = filter_recording(recording, feeds, self.model, choice, threads, scenario.seed)
@@ -53,6 +64,7 @@ class Outcome:
             for (track, rows), has_failed in zip(recording.tracks.items(), failed, strict=True):
                 figures = scores(squares, estimates.weight, rows) if len(failed) > 1 else overall[-1]
                 by_track.append({**label, "track": track, **figures, "failed": int(has_failed)})
+            self.streaks[choice.label] = longest_rejection(estimates.weight, recording.tracks.values())
             for block in self._blocks():
                 self._spool.write(np.hstack([array[block] for array in estimates]).data)
             del estimates, squares

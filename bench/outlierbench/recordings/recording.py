@@ -14,6 +14,7 @@ from outlierbench.recordings.cells import Cells
 from outlierbench.recordings.columns import Columns, find_columns, required_columns
 from outlierbench.recordings.data_file import DataFile
 
+_LARGEST_SECONDS = 1e11  # Since 1970 that is the year 5138.
 _LARGEST_RADIANS = 7.0  # A turn, and some noise.
 
 
@@ -22,6 +23,8 @@ class Recording:
     """Arrays with a row for each of the file's, in its order. Angles are in rad."""
 
     path: Path
+    source: dict[str, str]
+    """The file's name and hash."""
     columns: Columns
     rows: np.ndarray
     """Their numbers in the file."""
@@ -54,18 +57,29 @@ def _numbers(cells: Cells, columns: Columns, settings: RecordingSettings) -> dic
     return values
 
 
-def _check_completeness(cells: Cells, columns: Columns, values: dict[str, np.ndarray], model: Model) -> None:
+def _check_completeness(cells: Cells, columns: Columns, values: dict[str, np.ndarray]) -> None:
     is_read = np.logical_or.reduce([~np.isnan(values[name]) for name in columns.measurements])
     for name in columns.inputs:
         cells.refuse(np.isnan(values[name]), name, "a number")
-    for name, usual in zip(columns.sensors, model.sensors[0], strict=True):
+    for name in columns.sensors:
         cells.refuse(np.isnan(values[name]) & is_read, name, "a number, since the row has a reading")
-        values[name] = np.nan_to_num(values[name], nan=usual)
     if not is_read.any():
         raise cells.error(0, columns.measurements[0], "missing, like every other reading")
     if not columns.time and (gaps := np.flatnonzero(np.diff(cells.rows) > 1)).size:
         problem = "follows an empty row, which without times may or may not be a step; delete that, or write NA in it"
         raise cells.error(gaps[0] + 1, columns.measurements[0], problem)
+
+
+def _times(cells: Cells, name: str, values: dict[str, np.ndarray], settings: RecordingSettings) -> tuple[Any, Any]:
+    """In seconds, and as they are written."""
+    times = values[name]
+    if cells.has_stamps(name):
+        return times, cells.texts[name].to_pandas()
+    if settings.time_unit is None:
+        expected = "seconds or ISO 8601 as in 2024-05-31T12:00:00.5; for another unit, set recording.time_unit"
+        cells.refuse(np.abs(times) > _LARGEST_SECONDS, name, expected)
+    has_lost_digits = np.abs(times).max() > 2**53
+    return times * SECONDS[settings.time_unit or "s"], cells.texts[name].to_pandas() if has_lost_digits else times
 
 
 def read_recording(path: Path, settings: RecordingSettings, model: Model) -> Recording:
@@ -74,7 +88,7 @@ def read_recording(path: Path, settings: RecordingSettings, model: Model) -> Rec
     columns = find_columns(file, settings, model)
     cells = file.read(columns)
     values, count = _numbers(cells, columns, settings), len(cells.rows)
-    _check_completeness(cells, columns, values, model)
+    _check_completeness(cells, columns, values)
     for name in itertools.compress(columns.measurements, model.measurement_is_angle * (settings.degrees is None)):
         expected = "an angle in rad; set recording.degrees to true if it is in degrees, and to false if it is not"
         cells.refuse(np.abs(values[name]) > _LARGEST_RADIANS, name, expected)
@@ -86,11 +100,9 @@ def read_recording(path: Path, settings: RecordingSettings, model: Model) -> Rec
     if settings.degrees:
         measurements = to_radians(model, measurements)
         truth[:, [state in model.system.angles for state in columns.truth]] *= np.pi / 180
-    times = written = values[columns.time] if columns.time else None
-    if columns.time and cells.has_stamps(columns.time):
-        written = cells.texts[columns.time].to_pandas()
-    elif times is not None:
-        times = times * SECONDS[settings.time_unit]
+    times, written = _times(cells, columns.time, values, settings) if columns.time else (None, None)
     tracks = cells.groups(columns.track) if columns.track else {"": np.arange(count)}
     inputs, sensors = side_by_side(columns.inputs), side_by_side(columns.sensors)
-    return Recording(path, columns, cells.rows, tracks, times, written, measurements, inputs, sensors, truth)
+    return Recording(
+        path, file.source, columns, cells.rows, tracks, times, written, measurements, inputs, sensors, truth
+    )

@@ -13,11 +13,12 @@ from outlierbench.recordings.data_file import DataFile
 
 
 class SampleTable(NamedTuple):
-    """The complete rows, and how many others there were."""
+    """The complete rows, how many others there were, and the file's name and hash."""
 
     points: pd.DataFrame
     weights: np.ndarray | None
     incomplete: int
+    source: dict[str, str]
 
 
 def read_sample_table(path: Path, columns: Sequence[str], weights: str | None, decimal: str | None) -> SampleTable:
@@ -38,4 +39,6 @@ def read_sample_table(path: Path, columns: Sequence[str], weights: str | None, d
     for name in weighing:
         cells.refuse(values[name] < 0, name, "a weight that is not negative")
     points = pd.DataFrame({name: values[name][is_complete] for name in names})
-    return SampleTable(points, values[weighing[0]][is_complete] if weighing else None, int((~is_complete).sum()))
+    return SampleTable(
+        points, values[weighing[0]][is_complete] if weighing else None, int((~is_complete).sum()), file.source
+    )

@@ -8,6 +8,7 @@ from outlierbench.recordings.outcome import Outcome
 from outlierbench.report.tables import TextTable, number, percent
 
 _MOST_TRACKS = 12  # That get rows of their own.
+_SUSPECT_STREAK = 30
 _STARTS = {
     "measurements": "Each track starts from its own first measurements.",
     "prior": "Each track starts from the scenario's prior, model.x0.",
@@ -37,6 +38,13 @@ def _notes(outcome: Outcome) -> list[str]:
         f"Columns for {columns}.",
         _STARTS[str(outcome.scenario.recording.start)],
     ]
+    if outcome.unstarted:
+        notes.append(f"{outcome.unstarted:,} row(s) come before their track's position is known, and have no estimate.")
+    for label, (count, first) in outcome.streaks.items():
+        if count >= _SUSPECT_STREAK:
+            notes.append(
+                f"{label} rejects {count:,} rows running from row {recording.rows[first]}: it may have lost the track."
+            )
     failed = "‡ Some tracks failed numerically, and coast from there on."
     return notes + [failed] * bool(outcome.summary["failed"].any())
 

@@ -50,7 +50,7 @@ def coordinated_turn(
         R=[range_sd**2, bearing_sd**2],
         x0=x0,
         p0=noise.sum(axis=0),
-        vague=([0] * 5, [1e5, 100, 1e5, 100, 0.05]),
+        vague=([0] * 5, [1e5, 300, 1e5, 300, 0.05]),
         states=("x", "vx", "y", "vy", "turn_rate"),
         measurements=("range", "bearing"),
         position=("x", "y"),
