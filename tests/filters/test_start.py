@@ -80,3 +80,12 @@ def test_it_waits_until_the_readings_fix_the_position(flaw):
     assert np.isnan(track.mean[:700]).all() and position_errors(model, track, data.states[0])[900:].max() < 0.5
     online = ob.Online(model, start="measurements")
     np.testing.assert_array_equal([online.update(reading).mean for reading in readings][950:], track.mean[950:])
+
+
+@pytest.mark.parametrize("component", [0, 1])
+def test_it_waits_for_a_component_that_is_missing_at_first(component):
+    scenario = ob.load("radar", {"runs": 30, "noise.ratio": 0, "model.x0": [4000, 10, 3000, -5, 0]})
+    data = ob.simulate(scenario)
+    data.measurements[:, :30, component] = np.nan
+    track = ob.estimate(scenario.model, data.measurements, start="measurements")
+    assert np.quantile(position_errors(scenario.model, track, data.states)[:, -1], 0.9) < 300

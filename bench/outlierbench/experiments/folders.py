@@ -70,7 +70,7 @@ def check_folder(folder: Path, run: list[str], force: bool) -> None:
 
 def _occupied(folder: Path, names: list[str]) -> InputError:
     return InputError(
-        f"{folder} holds {', '.join(sorted(names))} from something else, such as other settings or a plug-in before an edit; "
+        f"{folder} holds {', '.join(sorted(names))} from something else, such as other settings or an older plug-in; "
         "choose another folder, or overwrite with --force (force=True in Python)"
     )
 

@@ -205,7 +205,19 @@ def fit_state(model: Model, measurements: np.ndarray, moments: np.ndarray) -> Fi
     cov, position = _inverse(information), model.groups["pos"]
     sd, vague = np.sqrt(cov.diagonal()[position]), np.hypot(fit.spread, mean - fit.centre)[position]
     has_rival = (np.abs(means - mean)[costs < costs.min() + _RIVAL_COST][:, position] > _RIVAL_SD * sd).any()
-    return Fitted(mean, cov, bool((sd < _FIXED_SHARE * vague).all()) and not has_rival)
+    is_fixed = (sd < _FIXED_SHARE * vague).all() and not has_rival and not _bends_within(fit, mean, cov)
+    return Fitted(mean, cov, bool(is_fixed))
+
+
+def _bends_within(fit: _Fit, mean: np.ndarray, cov: np.ndarray) -> bool:
+    """Whether the measurement is far from linear within a standard deviation, as when that reaches past the sensor."""
+    offsets = np.diag(np.sqrt(cov.diagonal()))
+    fit.x[...], fit.moment[:] = np.vstack([mean, mean + offsets, mean - offsets])[..., None], fit.moments[0]
+    apply(fit.measure, len(fit.x))
+    changes = np.asarray(fit.predicted[1:, :, 0] - fit.predicted[0, :, 0])
+    ahead, behind = np.split(np.where(fit.is_angle, wrap(changes), changes), 2)
+    bend, slope = np.abs(ahead + behind).sum(axis=0), np.abs(ahead - behind).sum(axis=0)
+    return bool(((bend > 10 * np.sqrt(fit.variance)) & (bend > slope / 5)).any())
 
 
 def _inverse(information: np.ndarray) -> np.ndarray:
