@@ -65,12 +65,14 @@ class ParticleWorker:
 
     def __init__(self, model: Model, tracker: Tracker) -> None:
         self._model, self.tracker, self._code = model, tracker, track.address
-        self._noises: np.ndarray | None = None
+        self._x0 = self._p0 = self._noises = np.empty(0)  # Those that the tracker was last given.
 
     def __call__(self, batch: Batch) -> None:
         tracker: Any = self.tracker
-        if batch.first_step == 0:
-            tracker.filter.start_at(*batch.prior(self._model))
+        x0, p0 = batch.prior(self._model)
+        if x0 is not self._x0 or p0 is not self._p0:
+            tracker.filter.start_at(x0, p0)
+            self._x0, self._p0 = x0, p0
         if batch.clock.process_noises is not self._noises:
             tracker.filter.follow(batch.clock)
         tracker.batch, self._noises = batch, batch.clock.process_noises
