@@ -38,7 +38,7 @@ class Online:
         model, choice, prior = prepare(model, filter, start, x0, p0, noise, seed)
         if not choice.part.is_compiled or (choice.part.reference and not choice.knowledge):
             raise InputError(f"filter '{filter}' needs whole tracks or their labels, so it cannot run online")
-        self.model = model = copy.copy(model)  # Work arrays are kept per model, and these must be its alone.
+        self._model = model = copy.copy(model)  # Work arrays are kept per model, and these must be its alone.
         self._worker = worker_of(model, choice, runs=1)
         self._units = to_radians(model, np.ones(model.m)) if degrees else np.ones(model.m)
         self._moments = model.new_moment()[None]
@@ -67,7 +67,7 @@ class Online:
 
         `time`, `input` (k,) and `sensor` (s,) are one row of `estimate`'s. A call that is refused changes nothing.
         """
-        model, batch = self.model, self._batch
+        model, batch = self._model, self._batch
         reading = as_floats(measurement, "measurement")
         if reading.size != model.m or reading.ndim > 1:
             raise InputError(f"measurement: expected shape ({model.m},), got {reading.shape}")
@@ -95,12 +95,12 @@ class Online:
             self._origin = self._origin if self._rows else stamp
             return float((stamp - self._origin) / 1e9)
         if time is None:
-            return self.model.dt * (self._rows + 1)
+            return self._model.dt * (self._rows + 1)
         return time if isinstance(time, float) and math.isfinite(time) else float(as_finite(time, "time", (1,))[0])
 
     def _steps_to(self, reading: np.ndarray, moment: np.ndarray, time: Any) -> Any:
         """The steps, each a reading and its moment, that lead to this one."""
-        model, now = self.model, self._seconds(time)
+        model, now = self._model, self._seconds(time)
         moment[TIME], moment[LENGTH] = now, now - self._time if self._rows and time is not None else model.dt
         if not self._rows or time is None or (model.follows_dt and now >= self._time):
             return [(reading, moment)]
@@ -119,7 +119,7 @@ class Online:
 
     def _has_begun_anew(self, search: StartSearch) -> bool:
         """If the latest step changes where the track starts, go through all steps again from there."""
-        readings, moments = np.hsplit(np.array(self._early), [self.model.m])
+        readings, moments = np.hsplit(np.array(self._early), [self._model.m])
         if (found := search.look_at(readings, moments)) is self._beginning or not found:
             return False
         feed = Feed(readings[None], readings[None, :, :0], moments).started(*found)
@@ -132,7 +132,7 @@ class Online:
     def _step(self, reading: np.ndarray, moment: np.ndarray) -> None:
         batch = self._batch
         if moment[LENGTH] != self._moments[0, LENGTH]:
-            batch.clock.process_noises = self.model.process_noises(moment[LENGTH, None])
+            batch.clock.process_noises = self._model.process_noises(moment[LENGTH, None])
         self._moments[0], batch.measurements[0, 0], batch.first_step = moment, reading, self._steps
         self._worker(batch)
         self._steps += 1
