@@ -1,6 +1,7 @@
-"""The error that bad input raises, and the wording that all such errors share."""
+"""The error that bad input raises, the wording that such errors share, and notes that stop nothing."""
 
 import difflib
+import logging
 from collections.abc import Iterable
 
 
@@ -16,3 +17,8 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
     folded = {own.casefold(): own for own in names}
     nearest = folded[difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0)[0]]
     return InputError(f"unknown {what} '{name}'; did you mean '{nearest}'? Expected one of: {', '.join(names)}")
+
+
+def note(text: str) -> None:
+    """Tell the user, by default on standard error."""
+    logging.getLogger("outlierbench").warning("note: %s", text)

@@ -100,18 +100,24 @@ def _grid_frames(density: Density, names: list[str]) -> Iterator[pd.DataFrame]:
 
 
 def save_density(
-    density: Density, source: dict[str, str], arguments: Mapping[str, Any], threads: int, out: Path | None, force: bool
+    density: Density,
+    mode: np.ndarray,
+    source: dict[str, str],
+    arguments: Mapping[str, Any],
+    threads: int,
+    out: Path | None,
+    force: bool,
 ) -> Path:
     """Write the grid, the mode and a plot of the density that `arguments` made of a file."""
     from matplotlib.figure import Figure
 
     from outlierbench.density.plotting import draw
 
-    names, mode = [*density.names, "density" + "_estimate" * ("density" in density.names)], density.mode()
+    names = [*density.names, "density" + "_estimate" * ("density" in density.names)]
     files: dict[str, Content] = {
         "density.csv": csv_blocks(_grid_frames(density, names), threads),
         "mode.csv": csv_bytes(pd.DataFrame([[*mode, float(density(mode[None])[0])]], columns=names)),
     }
     record = {"source": source, "arguments": dict(arguments), "bandwidth": density.bandwidth.tolist()}
     run = [digest(__version__, record["source"], arguments)]
-    return _save(out, files, {"density": draw(density, None, Figure)}, run, environment(threads) | record, force)
+    return _save(out, files, {"density": draw(density, mode, None, Figure)}, run, environment(threads) | record, force)

@@ -43,3 +43,9 @@ def nanoseconds(stamps: Any) -> np.ndarray:
     except pa.ArrowException as error:
         problem = str(error).partition("\n")[0]
     raise InputError(f"times: expected numbers, datetimes or ISO 8601 text such as 2024-05-31T12:00:00.5; {problem}")
+
+
+def seconds_since_first(stamps: Any) -> np.ndarray:
+    """What `nanoseconds` takes, as floats."""
+    whole = nanoseconds(stamps)
+    return (whole - whole[0]) / 1e9

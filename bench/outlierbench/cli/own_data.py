@@ -88,10 +88,11 @@ def kde(
         raise InputError(f"--grid: {nodes:,} points; the limit for a file is {MAX_WRITTEN_NODES:,}")
     estimate = density.kde(samples.points, samples.weights, jobs=jobs, **arguments)
     arguments |= {"columns": estimate.names, "weights": weights, "decimal": decimal}
-    folder = save_density(estimate, samples.source, arguments, thread_count(jobs), out, force)
+    mode = estimate.mode()
+    folder = save_density(estimate, mode, samples.source, arguments, thread_count(jobs), out, force)
 
     print(f"{len(samples.points):,} samples; {samples.incomplete:,} rows with a missing value were left out")
-    for title, values in {"Bandwidth": estimate.bandwidth, "Mode": estimate.mode()}.items():
+    for title, values in {"Bandwidth": estimate.bandwidth, "Mode": mode}.items():
         print(
             f"{title}: {', '.join(f'{name} = {value:.7g}' for name, value in zip(estimate.names, values, strict=True))}"
         )

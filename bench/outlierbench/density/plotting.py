@@ -43,8 +43,8 @@ def _map(ax: Axes, density: "Density", mode: Array, across: int, up: int) -> Non
     ax.set_ylabel(density.names[up], parse_math=False)
 
 
-def draw(density: "Density", ax: Axes | None, new_figure: Callable[..., Figure]) -> Figure:
-    """Draw `density` and mark its mode, on `ax` or in a new figure."""
+def draw(density: "Density", mode: Array, ax: Axes | None, new_figure: Callable[..., Figure]) -> Figure:
+    """Draw `density` and mark its `mode`, on `ax` or in a new figure."""
     pairs = list(itertools.combinations(range(density.values.ndim), 2))
     if ax is None:
         rows, columns = {3: (1, 3), 6: (2, 3)}.get(len(pairs), (1, 1))
@@ -54,7 +54,6 @@ def draw(density: "Density", ax: Axes | None, new_figure: Callable[..., Figure])
         raise InputError(f"ax: a density in {density.values.ndim} dimensions needs {len(pairs)} panels; leave ax out")
     else:
         panels = [ax]
-    mode = density.mode()
     if pairs:
         for panel, pair in zip(panels, pairs, strict=True):
             _map(panel, density, mode, *pair)

@@ -113,4 +113,4 @@ class Density:
 
         from outlierbench.density.plotting import draw
 
-        return draw(self, ax, pyplot.figure)
+        return draw(self, self.mode(), ax, pyplot.figure)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
-from outlierbench.errors import InputError
+from outlierbench.errors import InputError, note
 from outlierbench.experiments.environment import environment
 from outlierbench.experiments.identity import users_parts
 from outlierbench.experiments.scenario import Scenario
@@ -56,10 +56,9 @@ class Cluster(Team):
         self._there = self._result(client.submit(_by_name("describe"), list(self._code.libraries), pure=False))
         shipping.check(here | {"hardware": self._there["hardware"]}, self._there)
         if here["hardware"] != self._there["hardware"]:
-            logging.getLogger("outlierbench").warning(
-                "note: the workers have %s and this machine has %s, so their numbers can differ slightly",
-                self._there["hardware"],
-                here["hardware"],
+            note(
+                f"the workers have {self._there['hardware']} and this machine has {here['hardware']}, "
+                "so their numbers can differ slightly"
             )
 
     def environment(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from outlierbench.lanes.compiling import inlined
 from outlierbench.lanes.linalg import cholesky, dot, solve_lower
 from outlierbench.lanes.maths import wrap
 from outlierbench.lanes.pack import LANES, where
-from outlierbench.lanes.record import Floats2, Ints1, Packs1, Packs2, Record, Runs, packs
+from outlierbench.lanes.record import Floats2, Ints1, Packs1, Packs2, Record, Runs, call, packs
 from outlierbench.lanes.routine import Routine
 from outlierbench.lanes.transfer import gather, scatter
 from outlierbench.models.model import Model
@@ -114,6 +114,6 @@ class Scorer:
         """Score the steps that `batch` holds."""
         errors, counts = score.errors[batch.first_step :].transpose(2, 0, 1), np.empty((len(states), 1, 3))
         self._job.set(batch=batch, states=states, outliers=outliers, errors=errors, counts=counts)
-        _score(self._job)
+        call(self._code, self._job, 0)
         score.detections += counts.sum(axis=(0, 1))
         score.failed = int(np.count_nonzero(batch.failed))

@@ -1,7 +1,6 @@
 """Finished work, a file for each filter in each cell, so that a run resumes where it stopped."""
 
 import io
-import logging
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from outlierbench.errors import note
 from outlierbench.experiments.folders import CELLS, cell_files
 from outlierbench.experiments.identity import Identity
 from outlierbench.experiments.memory import Arrays, Memory, Place
@@ -66,5 +66,5 @@ class Store(Memory):
         if self._identity.unstable:
             notes.append("a part of yours depends on something that cannot be read, so it is never reused")
         with tqdm.external_write_mode(sys.stderr):
-            for note in notes:
-                logging.getLogger("outlierbench").warning("note: %s", note)
+            for text in notes:
+                note(text)

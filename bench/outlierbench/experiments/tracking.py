@@ -1,13 +1,12 @@
 """Tracking scenarios: a model, its noise, and the filters to compare."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from outlierbench.errors import InputError
+from outlierbench.errors import InputError, note
 from outlierbench.experiments.recording_settings import recording_settings
 from outlierbench.experiments.scenario import MAX_RUNS, CommonSettings, Scenario
 from outlierbench.experiments.scenario_files import flatten
@@ -134,9 +133,7 @@ class TrackingScenario(Scenario):
                 )
         for label in {entry["filter"] for entry in self.settings.tuned if not self.settings.tune}:
             if any(cell.tuned.get(label) == {} and not cell.pinned[label] for cell in self.cells):
-                logging.getLogger("outlierbench").warning(
-                    "note: %s was tuned for other settings, so it has its defaults", label
-                )
+                note(f"{label} was tuned for other settings, so it has its defaults")
         names = {parse_filter(label)[0].name for label in self.filters}
         for key in self.sweep:
             name = key.partition(".")[0]

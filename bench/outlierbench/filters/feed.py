@@ -13,7 +13,7 @@ from outlierbench.models.arrays import as_finite
 from outlierbench.models.clock import LENGTH, TIME, even_moments
 from outlierbench.models.model import Model
 from outlierbench.reals import as_floats
-from outlierbench.timestamps import is_stamp, nanoseconds
+from outlierbench.timestamps import is_stamp, seconds_since_first
 
 MAX_FILLED_STEPS = 10_000_000
 _JITTER = 0.01  # Of a step.
@@ -114,8 +114,7 @@ def make_feed(
     if is_stamp(times):
         if np.shape(times) != (steps,):
             raise InputError(f"times: expected shape ({steps},), got {np.shape(times)}")
-        stamps = nanoseconds(times)
-        times = (stamps - stamps[0]) / 1e9
+        times = seconds_since_first(times)
     times = as_finite(times, "times", (steps,))
     counts = steps_between(model, times)
     feed.moments[:, TIME], feed.moments[1:, LENGTH] = times, np.diff(times)

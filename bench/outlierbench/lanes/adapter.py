@@ -1,7 +1,6 @@
 """Compiling a plain function behind an address, for packs if they can express it and lane by lane if not."""
 
 import functools
-import logging
 import warnings
 from collections.abc import Callable
 from types import CellType, FunctionType
@@ -11,6 +10,7 @@ import numpy as np
 from numba import njit
 from numba.core import compiler, compiler_lock, compiler_machinery, errors, ir, ir_utils, untyped_passes
 
+from outlierbench.errors import note
 from outlierbench.lanes import maths  # noqa: F401  (teaches packs the elementary functions)
 from outlierbench.lanes.access import fields_in_row, in_lane
 from outlierbench.lanes.cache import layer_of
@@ -115,9 +115,9 @@ def _lane_by_lane(function: Any) -> Callable[[Any, int], None]:
 
 @functools.lru_cache(256)
 def _note_slowness(function: Any) -> None:
-    logging.getLogger("outlierbench").warning(
-        "note: %s branches on data or works on whole arrays, so it takes runs one at a time, which is slower",
-        function.__name__,
+    note(
+        f"{function.__name__} branches on data or works on whole arrays, "
+        "so it takes runs one at a time, which is slower"
     )
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from outlierbench.errors import InputError
 from outlierbench.filters.base import Batch, Filter, Worker
-from outlierbench.models.clock import make_clock
+from outlierbench.models.clock import even_moments
 from outlierbench.models.model import Model
 from outlierbench.models.noise import Noise
 from outlierbench.neural.course import Course
@@ -56,7 +56,7 @@ class Learner(Filter):
 
     def worker(self, model: Model, parameters: Mapping[str, Any]) -> Worker:
         course = self.course(model, parameters)
-        estimate, moments = self.estimator(course, parameters), make_clock(model, course.steps).moments
+        estimate, moments = self.estimator(course, parameters), even_moments(model, course.steps)
 
         def run(batch: Batch) -> None:
             steps = batch.measurements.shape[1]

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from outlierbench.errors import InputError
-from outlierbench.timestamps import nanoseconds
+from outlierbench.timestamps import nanoseconds, seconds_since_first
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "-", "–", "—")
 _GROUPING = {".": "[, '’\u00a0\u202f]", ",": "[. '’\u00a0\u202f]"}
@@ -45,11 +45,13 @@ class Cells:
         """An error that names a cell."""
         return InputError(f"{self.path}, row {self.rows[index]}, column '{column}': {problem}")
 
+    def _unexpected(self, index: int, column: str, expected: str) -> InputError:
+        return self.error(index, column, f"expected {expected}, got {self.texts[column][index].as_py()!r:.80}")
+
     def refuse(self, is_wrong: np.ndarray, column: str, expected: str) -> None:
         """Raise for the first cell of `column` that `is_wrong`, if there is one."""
         if is_wrong.any():
-            index = int(is_wrong.argmax())
-            raise self.error(index, column, f"expected {expected}, got {self.texts[column][index].as_py()!r:.80}")
+            raise self._unexpected(int(is_wrong.argmax()), column, expected)
 
     def numbers(
         self, columns: Sequence[str], decimal: str | None, option: str, missing: Sequence[str] = ()
@@ -109,11 +111,13 @@ class Cells:
                 return True
             return False
 
-        if fails_within(len(text)):
-            is_wrong = np.arange(len(text)) == bisect.bisect_left(range(len(text)), True, key=fails_within)
-            self.refuse(is_wrong, column, "ISO 8601, as in 2024-05-31T12:00:00.5, with a zone in all rows or in none")
-        stamps = nanoseconds(text)
-        return (stamps - stamps[0]) / 1e9
+        try:
+            return seconds_since_first(text)
+        except InputError:
+            index = bisect.bisect_left(range(len(text)), True, key=fails_within)
+        raise self._unexpected(
+            index, column, "ISO 8601, as in 2024-05-31T12:00:00.5, with a zone in all rows or in none"
+        )
 
     def groups(self, column: str) -> dict[str, np.ndarray]:
         """The indices of the rows with each label, in the order in which the labels first come."""

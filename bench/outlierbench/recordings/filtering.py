@@ -91,7 +91,7 @@ def squared_errors(recording: Recording, model: Model, mean: np.ndarray) -> dict
     errors = mean[:, states] - recording.truth
     is_angle = model.state_is_angle[states] > 0
     errors[:, is_angle] = wrap(errors[:, is_angle])
-    errors[np.isnan(recording.measurements).all(axis=1)] = np.nan
+    errors[recording.is_unread] = np.nan
     with np.errstate(over="ignore"):
         return {
             group: np.square(errors[:, list(map(states.index, members))]).sum(axis=1)

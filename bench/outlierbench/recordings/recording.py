@@ -1,5 +1,6 @@
 """A recording: a file's rows in the model's terms."""
 
+import functools
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,11 @@ class Recording:
     sensors: np.ndarray
     truth: np.ndarray
     """A column for each of `columns.truth`; NaN where it is not known."""
+
+    @functools.cached_property
+    def is_unread(self) -> np.ndarray:
+        """Whether each row lacks every reading."""
+        return np.asarray(np.isnan(self.measurements).all(axis=1))
 
 
 def _numbers(cells: Cells, columns: Columns, settings: RecordingSettings) -> dict[str, np.ndarray]:

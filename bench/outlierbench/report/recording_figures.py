@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from outlierbench.experiments.scoring import REJECTED_BELOW
 from outlierbench.recordings.filtering import Estimates
 from outlierbench.recordings.outcome import Outcome
-from outlierbench.report.recording_table import unit_of
 from outlierbench.report.style import COLOURS, NewFigure, house_style, legend_beside
+from outlierbench.report.tables import unit_suffix
 
 _MOST_FILTERS, _MOST_TRACKS, _MOST_COMPONENTS, _MOST_POINTS = 8, 4, 6, 10_000
 _MOST_OVERLAID = 500
@@ -32,7 +32,7 @@ def _clock(outcome: Outcome, is_one_track: bool) -> tuple[np.ndarray, str]:
     times = outcome.recording.times
     if times is None or not is_one_track:
         return outcome.recording.rows, "Row of the file"
-    return times - times.min(), f"Time since the first row{unit_of(outcome, 'time')}"
+    return times - times.min(), f"Time since the first row{unit_suffix(outcome.model.system.units, 'time')}"
 
 
 def _draw_track(axes: Axes, outcome: Outcome, estimates: Estimates, tracks: list[np.ndarray]) -> None:
@@ -40,7 +40,7 @@ def _draw_track(axes: Axes, outcome: Outcome, estimates: Estimates, tracks: list
     model, recording, shown = outcome.model, outcome.recording, outcome.model.groups["pos"][:2]
     is_map = len(shown) == 2 and bool(model.system.position)
     (clock, clock_label), shown = _clock(outcome, len(tracks) == 1), shown[: 1 + is_map]
-    labels = [clock_label, *(model.states[i] + unit_of(outcome, "pos") for i in shown)][-2:]
+    labels = [clock_label, *(model.states[i] + unit_suffix(model.system.units, "pos") for i in shown)][-2:]
 
     def plane(values: np.ndarray) -> np.ndarray:
         return values if is_map else np.column_stack([clock, values])

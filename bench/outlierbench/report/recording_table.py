@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from outlierbench.recordings.outcome import Outcome
-from outlierbench.report.tables import TextTable, number, percent
+from outlierbench.report.tables import TextTable, number, percent, unit_suffix
 
 _MOST_TRACKS = 12  # That get rows of their own.
 _SUSPECT_STREAK = 30
@@ -16,16 +16,10 @@ _STARTS = {
 }
 
 
-def unit_of(outcome: Outcome, group: str) -> str:
-    """As in " (m)", or nothing where the model names no unit."""
-    unit = outcome.model.system.units.get(group)
-    return f" ({unit})" if unit else ""
-
-
 def _notes(outcome: Outcome) -> list[str]:
     """How the file was read, so that a wrong column or unit shows."""
     recording = outcome.recording
-    missing = np.count_nonzero(np.isnan(recording.measurements).all(axis=1))
+    missing = np.count_nonzero(recording.is_unread)
     counts = f"{len(recording.rows):,} rows, {missing:,} without a reading, in {len(recording.tracks):,} track(s)"
     if recording.times is not None:
         longest = max(np.ptp(recording.times[rows]) for rows in recording.tracks.values())
@@ -51,7 +45,7 @@ def _notes(outcome: Outcome) -> list[str]:
 
 def recording_table(outcome: Outcome) -> TextTable:
     """A row per filter, and one for each track if there are a few."""
-    rows, unit = outcome.summary.assign(track="all").to_dict("records"), unit_of(outcome, "pos")
+    rows, unit = outcome.summary.assign(track="all").to_dict("records"), unit_suffix(outcome.model.system.units, "pos")
     columns: dict[str, Any] = {"Filter": lambda row: row["filter"] + " ‡" * (row["failed"] > 0)}
     if 1 < len(outcome.recording.tracks) <= _MOST_TRACKS:
         rows += outcome.by_track.assign(seconds=np.nan).to_dict("records")

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -48,6 +48,11 @@ def number(value: float, digits: int = 4) -> str:
     if value == 0 or not 1e-3 <= abs(value) < 1e6:
         return f"{value:.{digits - 1}g}"
     return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def unit_suffix(units: Mapping[str, str], group: str) -> str:
+    """As in " (m)", or nothing where `units` names none for the group."""
+    return f" ({units[group]})" if units.get(group) else ""
 
 
 def percent(share: float) -> str:

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from outlierbench.experiments.findings import TrackingFindings
 from outlierbench.report.style import NewFigure, filter_styles, house_style, legend_beside, plain_log_axis
-from outlierbench.report.tables import number
-from outlierbench.report.tracking_table import marked_label, quantity, unit_suffix, value_text
+from outlierbench.report.tables import number, unit_suffix
+from outlierbench.report.tracking_table import marked_label, quantity, value_text
 
 _MAX_TICKS = 25
 _KEY_LABELS = {"noise.ratio": "Share of outliers λ", "noise.inflation": "Variance inflation α"}
@@ -109,7 +109,7 @@ def _over_time(findings: TrackingFindings, new_figure: NewFigure, with_nees: boo
         axes.set_title(_point_text(findings.points[panel.cell]))
         if _is_wide([value for curve in curves.values() for value in curve.values]):
             plain_log_axis(axes, "y")
-    across, up = f"Time{unit_suffix(findings, 'time')}", "NEES" if with_nees else quantity(findings, "RMSE")
+    across, up = f"Time{unit_suffix(findings.units, 'time')}", "NEES" if with_nees else quantity(findings, "RMSE")
     if len(panels) == 1:
         panels[0].set(xlabel=across, ylabel=up)
     else:

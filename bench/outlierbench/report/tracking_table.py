@@ -4,21 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from outlierbench.experiments.findings import TrackingFindings
-from outlierbench.report.tables import Bold, TextTable, number, percent, with_interval
+from outlierbench.report.tables import Bold, TextTable, number, percent, unit_suffix, with_interval
 
 _QUANTITIES = {"pos": "position", "vel": "velocity", "turn": "turn rate"}
-
-
-def unit_suffix(findings: TrackingFindings, group: str) -> str:
-    """As in " (m)", or nothing where the model names no unit or the cells' models differ."""
-    return f" ({findings.units[group]})" if group in findings.units else ""
 
 
 def quantity(findings: TrackingFindings, metric: str, group: str = "pos") -> str:
     """As in "Position TRMSE (m)"."""
     is_whole_state = group == "pos" and not findings.has_position
     name = "state" if is_whole_state else _QUANTITIES.get(group, group)
-    return f"{name[:1].upper()}{name[1:]} {metric}{unit_suffix(findings, group)}"
+    return f"{name[:1].upper()}{name[1:]} {metric}{unit_suffix(findings.units, group)}"
 
 
 def value_text(value: Any) -> str:
@@ -54,7 +49,7 @@ def flag_notes(findings: TrackingFindings) -> list[str]:
 def tracking_table(findings: TrackingFindings, brief: bool = False) -> TextTable:
     """A row per filter and cell. A `brief` one fits a terminal."""
     summary = findings.summary
-    unit = unit_suffix(findings, "pos")
+    unit = unit_suffix(findings.units, "pos")
     columns: dict[str, Any] = {"Filter": marked_label}
     columns |= {key: lambda row, key=key: value_text(row[key]) for key in findings.sweep}
     columns[quantity(findings, "TRMSE")] = lambda row: interval_text(row, "trmse_pos")
